@@ -112,11 +112,21 @@ def test_a_budget_file_changes_its_base(tmp_path):
         ({"mp3": 1.0, "lowpass": 1.0}, "every defence it is 100%"),
         ({"mp3": 0.5, "lowpass": 1.0}, "the best defence, mp3, it is 50%"),
         ({"mp3": 1.0}, "mp3 it is 100%"),
+        ({"mp3": 0.5, "opus": 0.5, "lowpass": 1.0}, "the best defences, mp3 and opus, it is 50%"),
+        ({"quantise": 0.0}, "quantise it is 0%, though its gradients look masked"),
+        ({"mp3": 0.0, "quantise": 0.5}, "the best defence, mp3, it is 0%"),
+        (
+            {"mp3": 0.0, "quantise": 0.0},
+            "every defence it is 0%, though the gradients of quantise look masked",
+        ),
     ],
 )
 def test_no_defence_is_called_best_in_a_tie(shares, words):
+    warnings = {"quantise": ["PGD fails even when it is unbounded."]}
     systems = {
-        name: System(figures={"key": Figure(value=share)}, tries=[], warnings=[])
+        name: System(
+            figures={"key": Figure(value=share)}, tries=[], warnings=warnings.get(name, [])
+        )
         for name, share in shares.items()
     }
     assert _best_defence(systems, "key", "it") == f"; behind {words}"

@@ -1,7 +1,7 @@
 """What the figures mean, in words: three sentences, and signs of masked gradients."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from mishear.experiments.audit.figures import wer_key
 from mishear.experiments.audit.suite import UNDEFENDED, Budget
@@ -88,9 +88,20 @@ def _best_defence(systems: Mapping[str, System], key: str, what: str) -> str:
     measured = [(v, name) for name, v in values.items() if v is not None and name != UNDEFENDED]
     if not measured:
         return ""
-    value, name = min(measured)
-    doubt = ", though its gradients look masked" if systems[name].warnings else ""
-    if len(measured) > 1 and value == max(measured)[0] and not doubt:
-        return f"; behind every defence {what} is {value:.0%}"
-    which = name if len(measured) == 1 else f"the best defence, {name},"
-    return f"; behind {which} {what} is {value:.0%}{doubt}"
+    value = min(measured)[0]
+    best = sorted(name for its_value, name in measured if its_value == value)
+    if len(measured) == 1:
+        which = best[0]
+    elif len(best) == len(measured):
+        which = "every defence"
+    else:
+        which = f"the best defence{'s' * (len(best) > 1)}, {' and '.join(best)},"
+    return f"; behind {which} {what} is {value:.0%}{_doubt(systems, best)}"
+
+
+def _doubt(systems: Mapping[str, System], names: Sequence[str]) -> str:
+    masked = [name for name in names if systems[name].warnings]
+    if not masked:
+        return ""
+    whose = "its gradients" if len(names) == 1 else f"the gradients of {' and '.join(masked)}"
+    return f", though {whose} look masked"
