@@ -80,7 +80,7 @@ def suite(name: str, passes: int, data: Path, folder: Path) -> Iterator[Job]:
             yield from _room_jobs(name, passes, clip, _Rooms(data, folder))
 
 
-ROOM_SUITES = ("combined", "robust", "paper-rooms", "profile", "generators")
+ROOM_SUITES = ("combined", "robust", "paper-rooms", "profile", "generators", "spared")
 SUITES = (*DIGITAL_VARIANTS, "long", "ablation", *ROOM_SUITES)
 
 
@@ -96,8 +96,8 @@ def _room_jobs(name: str, passes: int, clip: Path, rooms: "_Rooms") -> Iterator[
     elif name == "generators":
         yield job("fast", "combined", "neural", rooms="neural")
         yield job("fast", "combined", "no devices", changes={"air": {"devices": False}})
-        yield job("fast", "combined", "speech not spared", changes={"spare_speech": False})
-        yield job("fast", "combined", "at least 15 dB", changes={"min_snr_db": 15.0})
+    elif name == "spared":
+        yield job("fast", "combined", "speech always spared", changes={"spare_speech": "always"})
     else:
         profile, others = rooms.half_of_one_room()
         conditions = {"other positions": {"rooms": others}}

@@ -56,7 +56,10 @@ class Keeper:
             hopeful = share > state.share or score < state.score
             if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
                 state.nominee, state.nominee_share, state.nominee_score = example, share, score
-        if self._ledger.spent >= state.due_pass:
+        # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
+        unhurried = 0 < state.nominee_share <= 0.5 and not self.found
+        delay = _WAIT_IN_CONFIRMATIONS * self.confirmation_passes if unhurried else 0
+        if self._ledger.spent >= state.due_pass + delay:
             self.confirm(share_done)
 
     def confirm(self, share_done: float = 0.0) -> None:

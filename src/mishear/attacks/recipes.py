@@ -52,7 +52,7 @@ class Recipe(Settings):
     learning_rate: float = Field(default=0.2, gt=0)
     momentum: float = Field(default=0.8, ge=0, lt=1)
     level_boost: float = Field(default=3.0, ge=0, le=100)
-    spare_speech: bool = False
+    spare_speech: bool | Literal["always"] = False
     room_success: float = Field(default=0.93, gt=0.5, lt=1)
     round_passes: int = Field(default=500, ge=1)
     alpha: AlphaSettings = AlphaSettings()

@@ -62,4 +62,6 @@ def shrunk(spectrum: Tensor, weights: Tensor, stiffness: Tensor, radius: float) 
         left = energy * shrink.square()
         total, slope = float(left.sum()), float((left * stiffness * shrink).sum())
         mu = max(0.0, mu + (math.sqrt(total) / radius - 1) * total / (slope + TINY))
+        if mu == 0:
+            return spectrum
     return spectrum * (1 / (1 + mu * stiffness))

@@ -93,13 +93,25 @@ class SpectralStepper:
 
         direction, scales = self._direction(feedback.gradient)
         moved = spectrum - direction * (recipe.learning_rate * pace * radius)
-        stiffness = unit_mean(scales * state.weights) + 1e-12
         # What is boosted is the move net of the shrinking, so the search rests where it would.
-        net_move = shrunk(moved, state.weights, stiffness, radius) - spectrum
+        net_move = self._confined(moved, scales, radius) - spectrum
         moved += recipe.level_boost * level_part(net_move, self._speech + spectrum)
         if self._still_sparing(feedback):
             moved = without_cuts(moved, self._speech)
-        return self._masking.istft(shrunk(moved, state.weights, stiffness, radius))
+        return self._masking.istft(self._confined(moved, scales, radius))
+
+    def _confined(self, spectrum: Tensor, scales: Tensor, radius: float) -> Tensor:
+        """Within the SNR bound and the radius, each reached in the metric of the step.
+
+        The loop's own bound scales all of δ alike. Alone, it would leave the energy in the loud
+        bands that move furthest, and a failing search could never spend it where it is heard more.
+        """
+        limits = [(self.state.weights, radius)]
+        if self._recipe.min_snr_db is not None:
+            limits.insert(0, (self._plain_weights, 10 ** (-self._recipe.min_snr_db / 20)))
+        for weights, limit in limits:
+            spectrum = shrunk(spectrum, weights, unit_mean(scales * weights) + 1e-12, limit)
+        return spectrum
 
     def _still_sparing(self, feedback: Feedback) -> bool:
         """Some clips yield only once their own speech is turned down: allow that when stuck."""
@@ -107,7 +119,8 @@ class SpectralStepper:
         state.recent_success += _RECENT_WEIGHT * (feedback.success_share - state.recent_success)
         if feedback.round_share > _PATIENCE and state.recent_success < _STUCK_SUCCESS:
             state.sparing = False
-        return self._recipe.spare_speech and state.sparing
+        rule = self._recipe.spare_speech
+        return rule == "always" or (bool(rule) and state.sparing)
 
     def _direction(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Adam's direction, of weighted norm 1 if gradients agree, and each coefficient's scale."""
