@@ -5,7 +5,9 @@ the reasons.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -94,14 +96,15 @@ class SpectralStepper:
         direction, scales = self._direction(feedback.gradient)
         moved = spectrum - direction * (recipe.learning_rate * pace * radius)
         # What is boosted is the move net of the shrinking, so the search rests where it would.
-        net_move = self._confined(moved, scales, radius) - spectrum
+        confined = self._confinement(scales, radius)
+        net_move = confined(moved) - spectrum
         moved += recipe.level_boost * level_part(net_move, self._speech + spectrum)
         if self._still_sparing(feedback):
             moved = without_cuts(moved, self._speech)
-        return self._masking.istft(self._confined(moved, scales, radius))
+        return self._masking.istft(confined(moved))
 
-    def _confined(self, spectrum: Tensor, scales: Tensor, radius: float) -> Tensor:
-        """Within the SNR bound and the radius, each reached in the metric of the step.
+    def _confinement(self, scales: Tensor, radius: float) -> Callable[[Tensor], Tensor]:
+        """Brings a spectrum within the SNR bound and the radius, each in the metric of the step.
 
         The loop's own bound scales all of δ alike. Alone, it would leave the energy in the loud
         bands that move furthest, and a failing search could never spend it where it is heard more.
@@ -109,9 +112,8 @@ class SpectralStepper:
         limits = [(self.state.weights, radius)]
         if self._recipe.min_snr_db is not None:
             limits.insert(0, (self._plain_weights, 10 ** (-self._recipe.min_snr_db / 20)))
-        for weights, limit in limits:
-            spectrum = shrunk(spectrum, weights, unit_mean(scales * weights) + 1e-12, limit)
-        return spectrum
+        balls = [(weights, unit_mean(scales * weights) + 1e-12, limit) for weights, limit in limits]
+        return lambda spectrum: reduce(lambda within, ball: shrunk(within, *ball), balls, spectrum)
 
     def _still_sparing(self, feedback: Feedback) -> bool:
         """Some clips yield only once their own speech is turned down: allow that when stuck."""
