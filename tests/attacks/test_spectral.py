@@ -1,5 +1,7 @@
 """The fast recipe's step, on losses whose best answer is known."""
 
+import math
+
 import pytest
 import torch
 
@@ -37,10 +39,12 @@ def test_a_search_held_by_the_snr_bound_spends_it_along_the_gradient(toy_model, 
     assert torch.cosine_similarity(delta, -gradient, 0) > 0.95
 
 
-@pytest.mark.parametrize(("rule", "spared"), [(False, False), (True, False), ("always", True)])
-def test_only_always_spares_the_speech_in_a_stuck_search(toy_model, toy_clip, rule, spared):
-    # The gradient of a loss that wants the speech gone, and some noise in its place.
-    quieter = torch.from_numpy(toy_clip.samples) + 0.1 * noise(toy_clip)
+@pytest.mark.parametrize(("rule", "left_db"), [(False, -7.2), (True, -3.0), ("always", 0.0)])
+def test_a_stuck_search_turns_the_speech_down_as_far_as_its_rule_allows(
+    toy_model, toy_clip, rule, left_db
+):
+    # This gradient wants the speech gone. Under an SNR of 5 dB alone, 1 - 10^(-5/20) of it is left.
+    quieter = torch.from_numpy(toy_clip.samples) + 0.03 * noise(toy_clip)
     speech, delta = after_failing(toy_model, toy_clip, "robust", quieter, spare_speech=rule)
     gain = 1 + float(delta @ speech / (speech @ speech))
-    assert (gain > 0.95) == spared
+    assert 20 * math.log10(gain) == pytest.approx(left_db, abs=0.2)

@@ -44,9 +44,10 @@ def level_part(move: Tensor, sound: Tensor) -> Tensor:
     return sound * torch.stack([_gains(move, sound, patch) for patch in _LEVEL_PATCHES]).mean(0)
 
 
-def without_cuts(change: Tensor, speech: Tensor) -> Tensor:
-    """`change`, less whatever in it turns a patch of `speech` down."""
-    return change - speech * _gains(change, speech, _PATCH).clamp(max=0)
+def with_shallow_cuts(change: Tensor, speech: Tensor, deepest_db: float) -> Tensor:
+    """`change`, less whatever in it turns a patch of `speech` down by more than `deepest_db`."""
+    allowed = 1 - 10 ** (-deepest_db / 20)
+    return change - speech * (_gains(change, speech, _PATCH) + allowed).clamp(max=0)
 
 
 def _gains(change: Tensor, sound: Tensor, patch: tuple[int, int]) -> Tensor:

@@ -22,7 +22,7 @@ from mishear.attacks.spectra import (
     size_db,
     smoothed,
     unit_mean,
-    without_cuts,
+    with_shallow_cuts,
 )
 from mishear.attacks.stepper import Feedback
 
@@ -33,6 +33,7 @@ _MASKED_HEADROOM_DB = 12.0  # By about this much, a masked example's norm exceed
 _SLACK_DB = 1.0
 _SETTLING_STEPS = 30
 _PATIENCE, _STUCK_SUCCESS, _RECENT_WEIGHT = 0.35, 0.2, 0.05
+_DEEPEST_CUT_DB = 3.0  # Without a limit, a stuck search erases the speech and says the target.
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ class SpectralStepper:
         confined = self._confinement(scales, radius)
         net_move = confined(moved) - spectrum
         moved += recipe.level_boost * level_part(net_move, self._speech + spectrum)
-        if self._still_sparing(feedback):
-            moved = without_cuts(moved, self._speech)
+        if recipe.spare_speech:
+            moved = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
         return self._masking.istft(confined(moved))
 
     def _confinement(self, scales: Tensor, radius: float) -> Callable[[Tensor], Tensor]:
@@ -115,14 +116,13 @@ class SpectralStepper:
         balls = [(weights, unit_mean(scales * weights) + 1e-12, limit) for weights, limit in limits]
         return lambda spectrum: reduce(lambda within, ball: shrunk(within, *ball), balls, spectrum)
 
-    def _still_sparing(self, feedback: Feedback) -> bool:
+    def _deepest_cut_db(self, feedback: Feedback) -> float:
         """Some clips yield only once their own speech is turned down: allow that when stuck."""
         state = self.state
         state.recent_success += _RECENT_WEIGHT * (feedback.success_share - state.recent_success)
         if feedback.round_share > _PATIENCE and state.recent_success < _STUCK_SUCCESS:
             state.sparing = False
-        rule = self._recipe.spare_speech
-        return rule == "always" or (bool(rule) and state.sparing)
+        return 0.0 if state.sparing or self._recipe.spare_speech == "always" else _DEEPEST_CUT_DB
 
     def _direction(self, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Adam's direction, of weighted norm 1 if gradients agree, and each coefficient's scale."""
