@@ -102,6 +102,12 @@ def test_parametric_devices_span_measured_microphones(data_dir):
     assert ((real >= low) & (real <= high)).float().mean() > 0.9
 
 
+def test_a_third_of_parametric_devices_leave_the_sound_as_it_is():
+    # A response of unit energy whose first sample is 1 is an impulse.
+    first_samples = ParametricDevices(RATE).draw(1000, stream(0))[:, 0]
+    assert (first_samples > 0.9999).float().mean() == pytest.approx(1 / 3, abs=0.05)
+
+
 def test_background_noise_is_the_recording_looped_at_its_snr(tmp_path):
     soundfile.write(tmp_path / "hum.wav", np.sin(2 * np.pi * np.arange(4800) / 480) / 2, 48_000)
     clip = tone(440)

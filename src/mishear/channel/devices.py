@@ -27,13 +27,14 @@ _RESONANCES = 4
 _RESONANCE_HZ = (150.0, 7000.0)
 _RESONANCE_OCTAVES = (0.15, 0.8)
 _RESONANCE_DB = (-7.0, 7.0)
+_FLAT_SHARE = 1 / 3  # Nearly all others cut the bass, and an example would come to rely on that.
 _DRIFT_BLOCK = 128
 _DRIFT_HALF_WIDTH = 12
 
 
 @dataclass(frozen=True)
 class ParametricDevices:
-    """Responses of a made-up loudspeaker and microphone: roll-offs, a tilt and resonances."""
+    """Responses of a made-up loudspeaker and microphone: flat, or with roll-offs and peaks."""
 
     rate: int
     longest_s = COLOURING_S
@@ -56,7 +57,9 @@ class ParametricDevices:
         bumps_db = uniform(_RESONANCE_DB, shape, generator) / (
             1 + ((pitch - centres) / widths) ** 2
         )
-        return unit_energy(minimum_phase(low_cut_db + high_cut_db + tilt_db + bumps_db.sum(1)))
+        gain_db = low_cut_db + high_cut_db + tilt_db + bumps_db.sum(1)
+        flat = torch.rand(count, 1, generator=generator) < _FLAT_SHARE
+        return unit_energy(minimum_phase(gain_db.masked_fill(flat, 0.0)))
 
 
 def _butterworth_db(octaves_beyond: Tensor, order: Tensor | float) -> Tensor:
