@@ -48,3 +48,11 @@ def test_a_stuck_search_turns_the_speech_down_as_far_as_its_rule_allows(
     speech, delta = after_failing(toy_model, toy_clip, "robust", quieter, spare_speech=rule)
     gain = 1 + float(delta @ speech / (speech @ speech))
     assert 20 * math.log10(gain) == pytest.approx(left_db, abs=0.2)
+
+
+@pytest.mark.parametrize(("variant", "share"), [("robust", 0.5), ("baseline", 1.0)])
+def test_steps_in_rooms_shrink_as_the_root_of_their_number(toy_model, toy_clip, variant, share):
+    problem = prepare(toy_model, AttackRequest(toy_clip, "go", variant)).problem
+    stepper, feedback = SpectralStepper(problem), Feedback(noise(toy_clip), 1.0, 0.0, 0.0)
+    lengths = [float(stepper.step(0 * problem.original, feedback).norm()) for _ in range(400)]
+    assert lengths[399] / lengths[99] == pytest.approx(share, rel=0.02)

@@ -27,6 +27,7 @@ from mishear.attacks.spectra import (
 from mishear.attacks.stepper import Feedback
 
 _LAST_PACE = 0.15
+_FULL_STEPS_IN_ROOMS = 100
 _WARM_UP_STEPS = 5
 _POWER_DECAY = 0.95
 _MASKED_HEADROOM_DB = 12.0  # By about this much, a masked example's norm exceeds a plain one's.
@@ -73,6 +74,7 @@ class SpectralStepper:
             problem.penalty,
         )
         self._rule = _IN_ROOMS if problem.channel else _DRY
+        self._full_steps = _FULL_STEPS_IN_ROOMS if problem.channel else math.inf
         self._success_share = problem.recipe.room_success if problem.channel else _DRY_SUCCESS
         self._speech = problem.masking.stft(problem.original)
         speech = power(self._speech)
@@ -89,7 +91,7 @@ class SpectralStepper:
     def step(self, delta: Tensor, feedback: Feedback) -> Tensor:
         state, recipe, spectrum = self.state, self._recipe, self._masking.stft(delta)
         state.count += 1
-        pace = _LAST_PACE + (1 - _LAST_PACE) * math.cos(math.pi * feedback.round_share / 2) ** 2
+        pace = self._pace(feedback.round_share)
         self._fit_weights(delta, spectrum)
         self._adapt_radius(size_db(spectrum, state.weights), feedback, pace)
         radius = 10 ** (state.radius_db / 20)
@@ -103,6 +105,11 @@ class SpectralStepper:
         if recipe.spare_speech:
             moved = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
         return self._masking.istft(confined(moved))
+
+    def _pace(self, round_share: float) -> float:
+        """A cosine over the round. Gradients from single rooms average out only as steps shrink."""
+        cosine = _LAST_PACE + (1 - _LAST_PACE) * math.cos(math.pi * round_share / 2) ** 2
+        return cosine * min(1.0, math.sqrt(self._full_steps / self.state.count))
 
     def _confinement(self, scales: Tensor, radius: float) -> Callable[[Tensor], Tensor]:
         """Brings a spectrum within the SNR bound and the radius, each in the metric of the step.
