@@ -85,6 +85,7 @@ def _draw(groups: dict[tuple, list[dict]], path: Path) -> None:
         axes.set(
             xscale="log", xlabel="passes", ylabel=f"{key} ({better} is quieter)", title=variant
         )
-        axes.legend()
+        if curves:
+            axes.legend()
         tidy(axes)
     figure.savefig(path, dpi=110)
