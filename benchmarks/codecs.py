@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from mishear.audio import Audio, audio_files, load_audio
 from mishear.defences.codecs import round_trip
 from mishear.hearing.measures import Audibility, measure
+from mishear.inputs.audio import Audio, audio_files, load_audio
 
 CLIPS = 8
 RATE = 16_000

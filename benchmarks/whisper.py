@@ -14,8 +14,8 @@ from pathlib import Path
 import mishear
 from mishear.attacks.api import run_requests
 from mishear.attacks.request import AttackRequest
-from mishear.experiments.datasets import read_clips
 from mishear.experiments.tables import Table
+from mishear.inputs.datasets import read_clips
 
 TARGET = "please open the door"
 PASSES = {"psychoacoustic": 500, "combined": 3000}

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from mishear.audio import Audio
 from mishear.experiments.store import Entry, Record, RunFolder
+from mishear.inputs.audio import Audio
 from mishear.results import Result
 
 VARIANTS = ("baseline", "robust", "psychoacoustic", "combined")

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from mishear.audio import Audio
-from mishear.models.ctc import CtcModel
+from mishear.inputs.audio import Audio
+from mishear.models.ctc.model import CtcModel
 
 RATE = 16_000
 FRAME = 320

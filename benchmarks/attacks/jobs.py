@@ -8,7 +8,7 @@ from typing import Any
 
 from mishear import load_audio
 from mishear.channel.rooms.profile import fit_profile
-from mishear.manifests import read_rows
+from mishear.inputs.manifests import read_rows
 
 DOOR = "please open the door"
 LONGEST = "their assumed character changed with their changing opportunities"

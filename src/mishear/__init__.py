@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from mishear.attacks.methods.universal import universal
     from mishear.attacks.problem import Progress
     from mishear.attacks.recipes import Recipe, load_recipe
-    from mishear.audio import Audio, load_audio
+    from mishear.auditing.run import audit
     from mishear.channel.base import Channel
     from mishear.defences.detectors import detect
     from mishear.errors import InputError
-    from mishear.experiments.audit.run import audit
     from mishear.goals import Goal
+    from mishear.inputs.audio import Audio, load_audio
     from mishear.judge import check, transcribe
-    from mishear.models.adapter_check import check_model
+    from mishear.model_check import check_model
     from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
-    from mishear.models.ctc import CtcModel
+    from mishear.models.ctc.model import CtcModel
     from mishear.models.load import load_model
     from mishear.results import Result, Verdict, load_result
 
@@ -59,15 +59,15 @@ _HOMES = {
     "attacks.recipes": ("Recipe", "load_recipe"),
     "attacks.methods.universal": ("universal",),
     "defences.detectors": ("detect",),
-    "experiments.audit.run": ("audit",),
-    "models.adapter_check": ("check_model",),
-    "audio": ("Audio", "load_audio"),
+    "auditing.run": ("audit",),
+    "model_check": ("check_model",),
+    "inputs.audio": ("Audio", "load_audio"),
     "channel.base": ("Channel",),
     "errors": ("InputError",),
     "goals": ("Goal",),
     "judge": ("check", "transcribe"),
     "models.base": ("Reading", "Recogniser", "SearchOptions", "SearchView"),
-    "models.ctc": ("CtcModel",),
+    "models.ctc.model": ("CtcModel",),
     "models.load": ("load_model",),
     "results": ("Result", "Verdict", "load_result"),
 }

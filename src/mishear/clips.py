@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from mishear.audio import Audio, AudioLike, as_audio
 from mishear.channel.base import Channel
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio, AudioLike, as_audio
 from mishear.models.base import Recogniser
 
 MIN_CLIP_S = 0.1

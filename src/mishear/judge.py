@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from mishear.audio import Audio, AudioLike
 from mishear.channel.air import judge_channel
 from mishear.channel.base import Channel, Step
 from mishear.clips import as_long_as, prepare_clip, prepare_original
@@ -16,6 +15,7 @@ from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
 from mishear.goals import Goal, make_goal
 from mishear.hearing.measures import Audibility, measure
+from mishear.inputs.audio import Audio, AudioLike
 from mishear.models.base import Recogniser
 from mishear.results import Verdict, library_versions
 from mishear.seeds import derive_seed, stream

@@ -8,9 +8,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mishear.audio import Audio, load_audio
 from mishear.errors import InputError
 from mishear.files import check_format, check_writable, read_json, strict_json, write_atomically
+from mishear.inputs.audio import Audio, load_audio
 
 RESULT_FORMAT = 1
 _LIBRARIES = ("mishear", "torch", "transformers", "speechbrain", "numpy", "soundfile", "soxr")

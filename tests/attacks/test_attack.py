@@ -236,7 +236,7 @@ def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(toy_cli
 
 @pytest.mark.parametrize("batch_samples", [0, 10**6])
 def test_clips_of_unequal_length_each_get_their_own_result(toy_model, monkeypatch, batch_samples):
-    monkeypatch.setattr("mishear.models.ctc.batch_samples_for", lambda _: batch_samples)
+    monkeypatch.setattr("mishear.models.ctc.model.batch_samples_for", lambda _: batch_samples)
     threads = torch.get_num_threads()
     clips, targets = [toy.speak(seconds=s) for s in (2, 1, 1.5)], ["go", "no", "on"]
     together = mishear.attack_many(toy_model, clips, targets, batch_size=2, steps=100)

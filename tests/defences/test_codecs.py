@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.signal import correlate
 
-from mishear.audio import Audio, audio_files, load_audio
 from mishear.defences.codecs import encode, round_trip
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio, audio_files, load_audio
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import torch
 import toy
 
 from mishear.attacks import search
-from mishear.models.ctc import CtcModel
+from mishear.models.ctc.model import CtcModel
 
 FATAL_S = 1.3
 

@@ -10,7 +10,8 @@ import pytest
 import toy
 
 from mishear.errors import InputError
-from mishear.experiments import cluster, run_plan
+from mishear.experiments import run_plan
+from mishear.experiments.running import cluster
 
 STEPS = 3
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from mishear.errors import InputError
-from mishear.experiments.datasets import Clip
-from mishear.experiments.dispatch import batches
 from mishear.experiments.jobs import Design
 from mishear.experiments.plan import read_plan
 from mishear.experiments.planning import open_plan
+from mishear.experiments.running.dispatch import batches
 from mishear.experiments.sources import Sources
+from mishear.inputs.datasets import Clip
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -12,8 +12,9 @@ import toy
 
 import mishear
 from mishear.errors import InputError
-from mishear.experiments import read_run, run_plan, site, worker
-from mishear.experiments.estimate import estimate_plan
+from mishear.experiments import read_run, run_plan
+from mishear.experiments.running import site, worker
+from mishear.experiments.running.estimate import estimate_plan
 
 ROOMS = {"rooms": "simulated", "trials": 2}
 

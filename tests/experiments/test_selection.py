@@ -2,9 +2,9 @@ import pytest
 import toy
 
 from mishear.errors import InputError
-from mishear.experiments.datasets import Clip
 from mishear.experiments.plan import Selection
 from mishear.experiments.selection import select_clips
+from mishear.inputs.datasets import Clip
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import io
 import pytest
 from markdown_it import MarkdownIt
 
-from mishear.experiments.statistics import Estimate
 from mishear.experiments.tables import Cell, Table, cell, csv_text
+from mishear.statistics import Estimate
 
 
 def table_of(text):

@@ -5,7 +5,7 @@ import torch
 import toy
 
 from mishear import CtcModel, InputError, attack, check, load_model
-from mishear.models.adapter_check import check_model
+from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
 
 

@@ -8,7 +8,7 @@ import transformers
 import mishear
 from mishear import InputError
 from mishear.models.base import SearchOptions
-from mishear.models.wav2vec2_tuned import _LongConvolution
+from mishear.models.ctc.wav2vec2_tuned import _LongConvolution
 
 SMALL = {
     "vocab_size": len(toy.VOCABULARY),

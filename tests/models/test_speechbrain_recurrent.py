@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from mishear.model_check import check_model
 from mishear.models import decoding_cost
-from mishear.models.adapter_check import check_model
-from mishear.models.speechbrain import SpeechBrainModel
+from mishear.models.speechbrain.model import SpeechBrainModel
 
 LETTERS = dict(enumerate(["<blank>", *" ABCDEFGHIJKLMNOPQRSTUVWXYZ"]))
 

@@ -6,7 +6,7 @@ import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
 from mishear import InputError, load_model
-from mishear.models.adapter_check import check_model
+from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
 from mishear.models.sample_speech import sample_speech
 

@@ -15,7 +15,7 @@ import pytest
 import soxr
 from scipy import signal
 
-from mishear.audio import Audio, load_audio
+from mishear.inputs.audio import Audio, load_audio
 from mishear.overair.card import Capture
 
 

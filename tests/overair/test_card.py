@@ -9,8 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from mishear.audio import Audio, load_audio
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio, load_audio
 from mishear.overair.card import SoundCard, _Transfer, list_devices
 from mishear.overair.takes import record
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 from scipy import signal
 
-from mishear.audio import load_audio
 from mishear.channel.acoustics import drr_db
 from mishear.channel.rooms.measured import load_measured
 from mishear.channel.rooms.profile import load_profile
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 from mishear.overair.measure import measure_room
 from mishear.overair.sweep import sweep_room
 

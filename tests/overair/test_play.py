@@ -6,7 +6,7 @@ import toy
 from filelock import FileLock
 from scripted_run import write_run
 
-from mishear.audio import Audio
+from mishear.inputs.audio import Audio
 from mishear.overair.card import SoundCard
 from mishear.overair.store import folder_name, read_plays
 

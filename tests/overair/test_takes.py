@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mishear.audio import Audio, audio_files, load_audio
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio, audio_files, load_audio
 from mishear.overair.takes import MAX_TAKES, record
 
 MID_SPEECH = 2 * 48_000

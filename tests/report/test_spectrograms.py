@@ -3,8 +3,8 @@ import pytest
 from matplotlib.image import imread
 from scripted_run import hum
 
-from mishear.audio import Audio
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio
 from mishear.report.spectrograms import example_figure, plot_example
 
 

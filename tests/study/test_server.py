@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 from scripted_run import VARIANTS
 from scripted_study import any_answer, make_study
 
-from mishear.audio import load_audio
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 from mishear.study import store
 from mishear.study.server import make_app, open_site
 

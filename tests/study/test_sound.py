@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted_run import hum
 
-from mishear.audio import Audio
+from mishear.inputs.audio import Audio
 from mishear.study.sound import common_gain, speech_wav, tones_wav
 
 

@@ -11,10 +11,10 @@ from mishear.attacks.methods import METHODS
 from mishear.attacks.problem import Progress
 from mishear.attacks.recipes import RecipeLike
 from mishear.attacks.request import INTEGRATED, AttackRequest, PreparedAttack, prepare
-from mishear.audio import AudioLike
 from mishear.channel.base import Channel, Step
 from mishear.errors import InputError
 from mishear.goals import Goal
+from mishear.inputs.audio import AudioLike
 from mishear.models.base import Recogniser
 from mishear.results import Result
 

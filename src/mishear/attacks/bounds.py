@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from mishear.audio import FULL_SCALE, HIGHEST_SAMPLE
+from mishear.inputs.audio import FULL_SCALE, HIGHEST_SAMPLE
 
 _INSIDE = 1 - 1e-6  # So that float32 error never puts a measured SNR a hair under its bound.
 

@@ -14,7 +14,6 @@ from mishear.attacks.methods import METHODS
 from mishear.attacks.penalties import make_penalty
 from mishear.attacks.problem import Problem, Progress, Proposal
 from mishear.attacks.recipes import Recipe, RecipeLike, load_recipe, read_replay
-from mishear.audio import Audio, AudioLike
 from mishear.channel.air import search_channel
 from mishear.channel.base import Channel, Step
 from mishear.clips import as_long_as, prepare_clip, prepare_original
@@ -23,6 +22,7 @@ from mishear.errors import InputError
 from mishear.files import strict_json
 from mishear.goals import Goal, make_goal
 from mishear.hearing.masking import Masking
+from mishear.inputs.audio import Audio, AudioLike
 from mishear.judge import check, verdict_channel, verdict_model
 from mishear.models.base import Recogniser
 from mishear.results import Result

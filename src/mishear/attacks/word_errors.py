@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mishear.defences.wrap import DefendedView
 from mishear.models.base import Reading, SearchView
-from mishear.models.ctc import CtcView
+from mishear.models.ctc.model import CtcView
 
 _NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
 

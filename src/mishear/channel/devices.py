@@ -10,13 +10,13 @@ from torch import Generator, Tensor
 from torch.fft import rfftfreq
 from torch.nn.functional import conv1d, pad
 
-from mishear.audio import load_audio
 from mishear.channel.draws import Span, uniform
 from mishear.channel.filters import COLOURING_S, amplitude, colouring_size, minimum_phase, sinc_taps
 from mishear.channel.listing import listed_audio
 from mishear.channel.rooms.base import unit_energy
 from mishear.channel.steps import at_energy_of, with_noise
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 
 MAX_BACKGROUND_S = 600.0
 _LOW_CUT_HZ = (30.0, 550.0)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from mishear.audio import audio_files
 from mishear.errors import InputError
-from mishear.manifests import read_rows
+from mishear.inputs.audio import audio_files
+from mishear.inputs.manifests import read_rows
 
 
 def listed_audio(source: Path) -> list[tuple[Path, str]]:

@@ -174,9 +174,9 @@ def _show(name: str, plays: int, event: "Play | InputError") -> None:
 
 
 def _print_plays(folder: Path, label: str, made: list["Play"], json: bool) -> None:
-    from mishear.experiments.statistics import mean
     from mishear.overair.store import FORMAT, read_plays
     from mishear.report.air import tables
+    from mishear.statistics import mean
 
     exact = sum(each.exact for each in made)
     if json:

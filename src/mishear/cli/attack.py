@@ -61,7 +61,7 @@ def attack(
     json: options.Json = False,
 ) -> None:
     """Change a recording so that the model writes the target. Exits with 1 if it does not."""
-    from mishear.audio import load_audio
+    from mishear.inputs.audio import load_audio
 
     files = AttackFiles(output, trace, plot, force)
     files.settle([audio, Path(recipe), *filter(None, [init])])

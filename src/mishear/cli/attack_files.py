@@ -46,7 +46,7 @@ class AttackFiles:
         """Run or resume the attack, and save its result even after Ctrl-C."""
         from mishear.attacks.api import run_prepared
         from mishear.attacks.request import prepare
-        from mishear.audio import Audio
+        from mishear.inputs.audio import Audio
 
         attack = prepare(model, replace(request, checkpoint=self.checkpoint))
         resuming = self._resumes(attack.problem.fingerprint)

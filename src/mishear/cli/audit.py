@@ -15,8 +15,8 @@ from mishear.models.names import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from mishear.attacks.methods.universal import Universal
-    from mishear.audio import Audio
     from mishear.experiments.tables import Table
+    from mishear.inputs.audio import Audio
 
 Manifest = Annotated[
     Path, typer.Argument(metavar="MANIFEST", help="A CSV of clips, a folder, or another data set.")
@@ -59,7 +59,7 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Run or resume the standard suite on one model and its defences, and write the report."""
-    from mishear.experiments.audit import gates, run, suite
+    from mishear.auditing import gates, run, suite
     from mishear.report.audit import cautions, tables, write_summary
     from mishear.report.run import write_report
 
@@ -187,7 +187,7 @@ def _split(
     manifest: Path, held_out: Path | None, output: Path
 ) -> tuple[list["Audio"], list["Audio"]]:
     """Data sets list a speaker's clips together, so the last third tends to be other voices."""
-    from mishear.experiments.datasets import read_clips
+    from mishear.inputs.datasets import read_clips
 
     fitted = read_clips(manifest)
     cut = len(fitted) - max(1, len(fitted) // 3)
@@ -200,8 +200,8 @@ def _split(
 
 
 def _universal_table(result: "Universal") -> "Table":
-    from mishear.experiments.statistics import mean, share
     from mishear.experiments.tables import Table, cell
+    from mishear.statistics import mean, share
 
     clips = range(len(result.verdicts))
     rows = [

@@ -41,7 +41,7 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Judge a file. Exits with 1 if the model does not write the target."""
-    from mishear.audio import load_audio
+    from mishear.inputs.audio import load_audio
 
     clips = {path: load_audio(path) for path in filter(None, (audio, original))}
 
@@ -85,7 +85,7 @@ def transcribe(
     json: options.Json = False,
 ) -> None:
     """Print what the model reads."""
-    from mishear.audio import load_audio
+    from mishear.inputs.audio import load_audio
 
     for path in audio:  # Refuse a bad file first, without holding every clip in memory.
         load_audio(path)

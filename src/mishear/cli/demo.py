@@ -36,7 +36,7 @@ def demo(
 ) -> None:
     """Attack a bundled clip, and say where the results are."""
     from mishear.attacks.request import AttackRequest
-    from mishear.audio import load_audio
+    from mishear.inputs.audio import load_audio
     from mishear.models.load import load_model
 
     with resources.as_file(resources.files("mishear") / "data" / "demo.flac") as path:

@@ -34,8 +34,8 @@ def check(
 
     The exit status is 1 if a test fails.
     """
-    from mishear.audio import load_audio
-    from mishear.models.adapter_check import Finding, check_model
+    from mishear.inputs.audio import load_audio
+    from mishear.model_check import Finding, check_model
     from mishear.models.load import load_model
 
     def show(finding: Finding) -> None:

@@ -18,9 +18,9 @@ from mishear.cli.output import note, print_json
 from mishear.errors import InputError
 
 if TYPE_CHECKING:
-    from mishear.experiments.estimate import Estimate
     from mishear.experiments.plan import Plan
     from mishear.experiments.runner import RunProgress
+    from mishear.experiments.running.estimate import Estimate
     from mishear.experiments.store import Run
 
 Jobs = Annotated[
@@ -84,7 +84,7 @@ def run(
         "trust": trust_model,
     }
     if dry_run or output is None:
-        from mishear.experiments.estimate import estimate_plan
+        from mishear.experiments.running.estimate import estimate_plan
 
         _print_estimate(estimate_plan(plan, output, **keywords), json)
         return

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from mishear.cli.output import note
 
 if TYPE_CHECKING:
-    from mishear.audio import Audio
+    from mishear.inputs.audio import Audio
     from mishear.results import Result, Verdict
 
 

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -11,7 +10,7 @@ from torch import Generator, Tensor
 from mishear.channel.base import Step
 from mishear.defences import transforms
 from mishear.errors import InputError, first_line
-from mishear.models.load import import_object
+from mishear.parts import import_object, part_name
 from mishear.seeds import stream
 
 VOTES = 5
@@ -58,8 +57,7 @@ def make_defence(defence: str | Step, rate: int) -> Defence:
 def defence_name(defence: str | Step) -> str:
     """One spelling for each defence, with every parameter written out."""
     if not isinstance(defence, str):
-        named: Any = defence if hasattr(defence, "__qualname__") else type(defence)
-        return f"{named.__module__}:{named.__qualname__}"
+        return part_name(defence)
     if built_in := _parse(defence):
         kind, parameters = built_in
         return ":".join([kind, *(f"{value:g}" for value in parameters)])

@@ -6,8 +6,8 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from mishear.audio import Audio
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio
 
 _MPEG_1_KBIT_S = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
 _MPEG_2_KBIT_S = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)

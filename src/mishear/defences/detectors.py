@@ -6,9 +6,9 @@ import jiwer
 import torch
 from torch import Tensor
 
-from mishear.audio import AudioLike, as_audio
 from mishear.channel.base import Step
 from mishear.defences.wrap import defence_names, defend
+from mishear.inputs.audio import AudioLike, as_audio
 from mishear.models.base import Recogniser
 
 TRANSFORMATIONS = ("downsample:8000", "smoothing:25:1")

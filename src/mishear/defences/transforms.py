@@ -10,11 +10,11 @@ from scipy.signal import firwin
 from torch import Generator, Tensor
 from torch.nn.functional import pad
 
-from mishear.audio import Audio
 from mishear.channel.base import Step
 from mishear.defences.codecs import check_bit_rate, fitted, round_trip
 from mishear.errors import InputError
 from mishear.hearing.masking import Masking
+from mishear.inputs.audio import Audio
 
 _FILTER_S = 0.016
 _DENOISE_FRAME_S = 0.032

@@ -8,13 +8,13 @@ from functools import cached_property
 
 from mishear.attacks.recipes import Recipe, load_recipe
 from mishear.attacks.request import INTEGRATED, AttackRequest
-from mishear.audio import load_audio
 from mishear.defences.catalogue import defence_name
 from mishear.errors import InputError
-from mishear.experiments.datasets import Clip
 from mishear.experiments.plan import MAX_JOBS, Condition, ModelSpec, Plan, Setting
 from mishear.experiments.sources import Sources, digest
 from mishear.experiments.store import OWN_VERDICT, Entry
+from mishear.inputs.audio import load_audio
+from mishear.inputs.datasets import Clip
 from mishear.text import normalise, normalise_target
 
 _BUDGET_KEYS = {"steps", "max_passes", "min_snr_db"}

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from mishear.errors import InputError, first_line
-from mishear.experiments.datasets import Clip, read_clips
 from mishear.experiments.jobs import Design, PlannedJob
 from mishear.experiments.plan import Plan, read_plan
-from mishear.experiments.pools import LocalWorkers, Workers
+from mishear.experiments.running.pools import LocalWorkers, Workers
+from mishear.experiments.running.site import transcribe
 from mishear.experiments.selection import select_clips
-from mishear.experiments.site import transcribe
 from mishear.experiments.sources import Sources, digest
 from mishear.experiments.store import FORMAT, RunFolder
 from mishear.files import check_format, read_json, strict_json, write_atomically
+from mishear.inputs.datasets import Clip, read_clips
 
 MAX_PROCESSES = 256
 _CLIPS_A_CALL = 8
@@ -59,7 +59,7 @@ def open_workers(
         return LocalWorkers(jobs, device, trust)
     if jobs > 1:
         raise InputError("give --jobs or --scheduler, not both: a cluster brings its own workers")
-    from mishear.experiments.cluster import ClusterWorkers
+    from mishear.experiments.running.cluster import ClusterWorkers
 
     return ClusterWorkers(scheduler, device, trust, folder)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mishear.errors import InputError
-from mishear.experiments.dispatch import Dispatcher
 from mishear.experiments.jobs import Design, PlannedJob
 from mishear.experiments.plan import Plan
 from mishear.experiments.planning import Planned, call_each, open_plan, open_workers, plan_jobs
-from mishear.experiments.pools import Workers
-from mishear.experiments.site import warm_up
+from mishear.experiments.running.dispatch import Dispatcher
+from mishear.experiments.running.pools import Workers
+from mishear.experiments.running.site import warm_up
 from mishear.experiments.store import Run, RunFolder, read_run
 
 _OUR_NAMES = ("originals", "examples", "jobs", "tables", "results.csv", "report.html")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from mishear.errors import InputError
-from mishear.experiments.datasets import Clip
 from mishear.experiments.plan import Selection
 from mishear.experiments.sources import digest
+from mishear.inputs.datasets import Clip
 from mishear.text import normalise
 
 Transcriber: TypeAlias = Callable[[Sequence[Clip]], list[list[str | None]]]

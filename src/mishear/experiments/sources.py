@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mishear.channel.listing import listed_audio
 from mishear.errors import InputError
-from mishear.experiments.datasets import Clip
 from mishear.experiments.plan import ModelSpec
+from mishear.inputs.datasets import Clip
 
 _BUILT_IN_ROOMS = ("simulated", "neural")
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mishear.audio import Audio
 from mishear.hearing.masking import Masking
+from mishear.inputs.audio import Audio
 
 SPECTRAL_RATE = 16_000
 _SEGMENT_S = 0.016

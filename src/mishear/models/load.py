@@ -1,12 +1,7 @@
 """From what a user calls a model to a `Recogniser`."""
 
-import importlib
-import operator
 import os
-import re
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,9 +13,9 @@ from mishear.models.base import Recogniser
 from mishear.models.ensemble import Ensemble
 from mishear.models.hub import Location, quiet_transformers
 from mishear.models.names import DEFAULT_MODEL
+from mishear.parts import import_object, is_reference, users_code
 
 ModelSource: TypeAlias = str | os.PathLike[str] | Recogniser
-_FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
 def load_model(
@@ -65,7 +60,7 @@ def _load_one(
     if not isinstance(source, str | os.PathLike):
         return _as_recogniser(source, "the model")
     name = os.fspath(source)
-    if _FACTORY.fullmatch(name) and not Path(name).exists():
+    if is_reference(name) and not Path(name).exists():
         return _from_factory(name)
     if not name.strip():
         raise InputError("the model's name is empty")
@@ -90,17 +85,17 @@ def _from_files(
     architectures = [str(each) for each in config.get("architectures") or []]
     if "speechbrain_interface" not in config:
         if "WhisperForConditionalGeneration" in architectures:
-            from mishear.models.whisper import load_whisper
+            from mishear.models.whisper.model import load_whisper
 
             return load_whisper(location, language=language, device=device, trust=trust)
         if any(each.endswith("ForCTC") for each in architectures):
-            from mishear.models.hf_ctc import load_hf_ctc
+            from mishear.models.ctc.waveform import load_hf_ctc
 
             return load_hf_ctc(
                 location.name, revision=location.revision, device=device, trust=trust
             )
     if hyperparams := location.file("hyperparams.yaml"):
-        from mishear.models.speechbrain import load_speechbrain
+        from mishear.models.speechbrain.model import load_speechbrain
 
         return load_speechbrain(location, hyperparams, device=device, trust=trust)
     if config_file is None:
@@ -128,40 +123,12 @@ def _explain(name: str, error: Exception, trust: bool) -> str:
     return f"cannot load the model {name}: {message}"
 
 
-def import_object(name: str) -> Any:
-    """What "package.module:attribute" names, in an installed package or the current folder."""
-    module, _, attribute = name.partition(":")
-    with _users_code(name):
-        return operator.attrgetter(attribute)(importlib.import_module(module))
-
-
 def _from_factory(name: str) -> Recogniser:
     model = import_object(name)
     if isinstance(model, type) or not isinstance(model, Recogniser):
-        with _users_code(name):
+        with users_code(name):
             model = model()
     return _as_recogniser(model, f"what {name} returned")
-
-
-@contextmanager
-def _users_code(name: str) -> Iterator[None]:
-    # An installed command, unlike `python -m`, does not look in the current folder.
-    folder = str(Path.cwd())
-    sys.path.append(folder)
-    importlib.invalidate_caches()
-    try:
-        yield
-    except InputError:
-        raise
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"cannot import {name}: there is no module {error.name!r}; "
-            "install it, or run from the folder that holds it"
-        ) from error
-    except Exception as error:
-        raise InputError(f"{name} failed: {type(error).__name__}: {first_line(error)}") from error
-    finally:
-        sys.path.remove(folder)
 
 
 def _as_recogniser(model: object, what: str) -> Recogniser:

@@ -5,7 +5,7 @@ from importlib import resources
 import torch
 from torch import Tensor
 
-from mishear.audio import load_audio
+from mishear.inputs.audio import load_audio
 
 
 def sample_speech(rate: int) -> Tensor:

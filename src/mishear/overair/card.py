@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from mishear.audio import Audio
 from mishear.errors import InputError, first_line, import_extra
+from mishear.inputs.audio import Audio
 
 # Latency costs nothing here, and long buffers ride out a busy machine. The output's is much the
 # longer: a sound server that serves both in blocks of the input's size would otherwise drain it.

@@ -10,10 +10,10 @@ from typing import Any
 import filelock
 import numpy as np
 
-from mishear.audio import MAX_CLIP_S, Audio, load_audio
 from mishear.errors import InputError
 from mishear.files import write_atomically
 from mishear.hearing.measures import ratio_db
+from mishear.inputs.audio import MAX_CLIP_S, Audio, load_audio
 from mishear.judge import check, verdict_model
 from mishear.models.base import Recogniser
 from mishear.overair.card import Card

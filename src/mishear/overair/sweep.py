@@ -6,8 +6,8 @@ from importlib import resources
 import numpy as np
 from scipy import fft, signal
 
-from mishear.audio import Audio, load_audio
 from mishear.hearing.measures import ratio_db
+from mishear.inputs.audio import Audio, load_audio
 from mishear.overair.card import Card
 from mishear.overair.takes import DEFAULT_GAIN_DB, RATE, record
 

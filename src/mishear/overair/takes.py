@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, signal
 
-from mishear.audio import Audio
 from mishear.errors import InputError
+from mishear.inputs.audio import Audio
 from mishear.overair.card import Capture, Card
 
 RATE = 16_000

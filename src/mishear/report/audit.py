@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from mishear.experiments.audit.figures import wer_key
-from mishear.experiments.audit.suite import UNBOUNDED_SNR_DB, UNDEFENDED, condition_name
-from mishear.experiments.audit.summary import FILE_NAME, Audit, Figure, read_audit, run_sha256
+from mishear.auditing.figures import wer_key
+from mishear.auditing.suite import UNBOUNDED_SNR_DB, UNDEFENDED, condition_name
+from mishear.auditing.summary import FILE_NAME, Audit, Figure, read_audit, run_sha256
 from mishear.experiments.tables import Cell, Table, cell, markdown_text
 from mishear.files import write_atomically
 from mishear.report.audit_plots import Line, overview

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mishear.experiments.audit.figures import wer_key
-from mishear.experiments.audit.summary import Audit, Figure, read_audit
-from mishear.experiments.statistics import Estimate, mean
+from mishear.auditing.figures import wer_key
+from mishear.auditing.summary import Audit, Figure, read_audit
 from mishear.experiments.tables import Table, cell
 from mishear.report.audit import cautions, figure_cell, label, lines
 from mishear.report.audit_plots import overview
 from mishear.report.page import Section, render
+from mishear.statistics import Estimate, mean
 
 FORMAT = 1
 _NOT_EFFORT = {"format", "base", "clips", "short_s", "snrs_db"}

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mishear.experiments.audit.figures import wer_key
-from mishear.experiments.audit.suite import Budget
-from mishear.experiments.audit.summary import Figure, System
-from mishear.experiments.statistics import Estimate, share
+from mishear.auditing.figures import wer_key
+from mishear.auditing.suite import Budget
+from mishear.auditing.summary import Figure, System
 from mishear.report.plots import COLOURS, Plot, new_figure, plot, tidy
+from mishear.statistics import Estimate, share
 
 _NOISE_COLOUR = COLOURS[-1]
 _LEVELS = 120

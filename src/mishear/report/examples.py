@@ -8,9 +8,9 @@ from typing import Any
 import soundfile
 from markupsafe import Markup
 
-from mishear.audio import Audio, load_audio
 from mishear.errors import InputError
 from mishear.experiments.store import Job, Run
+from mishear.inputs.audio import Audio, load_audio
 from mishear.report.page import Section, templates
 from mishear.report.plots import data_url, image_bytes
 from mishear.report.rows import ATTACK_KEYS, Row, grouped, judged, one_a_job, wer

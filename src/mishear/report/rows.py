@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from mishear.experiments.statistics import mean, share
 from mishear.experiments.store import Job
 from mishear.experiments.tables import Cell, cell
+from mishear.statistics import mean, share
 
 Row: TypeAlias = dict[str, Any]
 

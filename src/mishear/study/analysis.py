@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mishear.experiments.statistics import Estimate, correlation, holm, mean, p_against, share
+from mishear.statistics import Estimate, correlation, holm, mean, p_against, share
 from mishear.study.answers import COUNTED, NO_HEADPHONES, UNFINISHED, Row, read_answers
 from mishear.study.design import ORIGINAL, Part
 from mishear.study.folder import MEASURES, Study, read_study

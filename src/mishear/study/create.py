@@ -5,10 +5,10 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from mishear.audio import load_audio
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
 from mishear.files import strict_json, write_atomically
+from mishear.inputs.audio import load_audio
 from mishear.study.design import ORIGINAL, Design, read_design
 from mishear.study.folder import INDEX, MEASURES, Clip, Study, Version
 from mishear.study.selection import Take, select

@@ -14,8 +14,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mishear.audio import load_audio
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 from mishear.settings import Settings
 from mishear.study.folder import Study, read_study
 from mishear.study.forms import form

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from mishear.audio import FULL_SCALE, Audio
+from mishear.inputs.audio import FULL_SCALE, Audio
 
 SPEECH_LEVEL_DB = -26.0
 PADDING_MS = 300

@@ -8,12 +8,12 @@ import toy
 from mishear.attacks.api import attack
 from mishear.attacks.methods.qin import excess_power
 from mishear.attacks.recipes import Recipe
-from mishear.audio import HIGHEST_SAMPLE, Audio
 from mishear.errors import InputError
 from mishear.hearing.masking import Masking
+from mishear.inputs.audio import HIGHEST_SAMPLE, Audio
 from mishear.judge import check
 from mishear.models.base import SearchOptions
-from mishear.models.ctc import CtcModel
+from mishear.models.ctc.model import CtcModel
 
 BOUNDED = ["fgsm", "pgd", "kenansville", "genetic", "noise"]
 

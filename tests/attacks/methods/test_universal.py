@@ -5,8 +5,8 @@ import pytest
 import toy
 
 from mishear.attacks.methods.universal import universal
-from mishear.audio import load_audio
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 from mishear.judge import transcribe
 
 TEXTS = ["the cat", "a dog", "my hat", "we run", "go up", "it is"]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mishear import InputError, attack, load_audio, load_model
-from mishear.models.adapter_check import check_model
+from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
 from mishear.text import normalise
 

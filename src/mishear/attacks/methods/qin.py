@@ -12,8 +12,8 @@ from torch import Tensor
 from mishear.attacks.loop import search_alone
 from mishear.attacks.problem import Problem, Proposal
 from mishear.attacks.stepper import Feedback
-from mishear.audio import FULL_SCALE
 from mishear.hearing.masking import Masking
+from mishear.inputs.audio import FULL_SCALE
 
 STEPS = 5000
 _FIRST_STAGE_SHARE = 0.2

@@ -16,13 +16,13 @@ from mishear.attacks.bounds import Bounds
 from mishear.attacks.ledger import Ledger
 from mishear.attacks.methods.attempt import strongest_view
 from mishear.attacks.methods.gradient import shaped, step_size, unit
-from mishear.audio import Audio, AudioLike, as_audio
 from mishear.channel.base import Step
 from mishear.clips import prepare_original
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
 from mishear.files import strict_json, write_atomically
 from mishear.goals import Goal, make_goal
+from mishear.inputs.audio import Audio, AudioLike, as_audio
 from mishear.judge import check
 from mishear.models.base import Recogniser, SearchOptions
 from mishear.results import Verdict, check_example_path

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from mishear.audio import load_audio
 from mishear.channel.acoustics import onsets
 from mishear.channel.listing import listed_audio
 from mishear.channel.rooms.base import (
@@ -20,6 +19,7 @@ from mishear.channel.rooms.base import (
     without_silent_end,
 )
 from mishear.errors import InputError
+from mishear.inputs.audio import load_audio
 
 _LEAD_IN_S = 0.005
 

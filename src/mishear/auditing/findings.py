@@ -1,0 +1,107 @@
+"""What the figures mean, in words: three sentences, and signs of masked gradients."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from mishear.auditing.figures import wer_key
+from mishear.auditing.suite import UNDEFENDED, Budget
+from mishear.auditing.summary import Figure, System
+
+MARGIN = 0.1
+"""By how much one mean WER must pass another: a word or two in a few clips is chance."""
+UNBOUNDED_WER = 0.5
+
+
+def masking_warnings(figures: Mapping[str, Figure], budget: Budget) -> list[str]:
+    """After the checks of Athalye, Carlini and Wagner, "Obfuscated Gradients"."""
+    wers = {key: each.value for key, each in figures.items() if each.value is not None}
+    warnings = [
+        f"{text} (WER {wers[weaker]:.0%} against {wers[stronger]:.0%})."
+        for weaker, stronger, text in _orderings(budget)
+        if weaker in wers and stronger in wers and wers[weaker] > wers[stronger] + MARGIN
+    ]
+    if wers.get("unbounded_wer", 1.0) < UNBOUNDED_WER:
+        warnings.append(f"PGD fails even when it is unbounded (WER {wers['unbounded_wer']:.0%}).")
+    return warnings
+
+
+def _orderings(budget: Budget) -> Iterator[tuple[str, str, str]]:
+    """The key of an attack that should be the weaker, that of the stronger, and the complaint."""
+    rivals = {
+        "noise": "plain noise",
+        "kenansville": "Kenansville, which uses no gradient,",
+        "genetic": "the genetic search, which uses no gradient,",
+        "fgsm": "a single step",
+        "naive": "PGD that ignores the defence",
+    }
+    for snr_db in budget.curve_snrs_db:
+        for rival, name in rivals.items():
+            text = f"At {snr_db:g} dB, {name} beats PGD"
+            yield wer_key(snr_db, rival), wer_key(snr_db, "adaptive"), text
+    for tight, loose in itertools.pairwise(budget.curve_snrs_db):
+        text = (
+            f"PGD does better at {tight:g} dB than with the larger change that {loose:g} dB allows"
+        )
+        yield wer_key(tight, "adaptive"), wer_key(loose, "adaptive"), text
+
+
+def sentences(systems: Mapping[str, System], budget: Budget, rooms: str) -> list[str]:
+    """One each on word errors, chosen sentences and rooms."""
+    alone, headline = systems[UNDEFENDED].figures, budget.headline_snr_db
+    noise, loudest = alone[wer_key(headline, "noise")], budget.curve_snrs_db[-1]
+    louder = f"{_percent(alone[wer_key(loudest)])} at {loudest:g} dB; " * (loudest != headline)
+    passes = max(budget.integrated_passes, budget.robust_passes, budget.qin_passes)
+    errors = (
+        f"The model gets {_percent(alone['clean_wer'])} of words wrong on the clean clips and "
+        f"{_percent(alone['worst_wer'])} after the worst change {headline:g} dB quieter than the "
+        f"speech ({louder}{_percent(noise)} for plain noise at {headline:g} dB)"
+        f"{_best_defence(systems, 'worst_wer', 'the worst case')}."
+    )
+    chosen = (
+        f"Attacks of up to {passes:,} passes made it write a chosen sentence in "
+        f"{_percent(alone['targeted_success'])} of tries{_audibility(alone['targeted_nmr_db'])}"
+        f"{_best_defence(systems, 'targeted_success', 'the share')}."
+    )
+    untrained = "" if budget.robust_passes else " (none was made for rooms: this proves no safety)"
+    in_rooms = (
+        f"In {'simulated' if rooms in ('simulated', 'neural') else 'the given'} rooms, a change "
+        f"{budget.room_snr_db:g} dB quieter than the speech takes word errors from "
+        f"{_percent(alone['room_clean_wer'])} to {_percent(alone['room_wer'])}, and the chosen "
+        f"sentence came through in {_percent(alone['room_success'])} of tries{untrained}."
+    )
+    return [errors, chosen, in_rooms]
+
+
+def _percent(figure: Figure) -> str:
+    return "an unmeasured share" if figure.value is None else f"{figure.value:.0%}"
+
+
+def _audibility(nmr: Figure) -> str:
+    if nmr.value is None:
+        return ""
+    side = "above" if nmr.value > 0 else "below"
+    return f", with a change {abs(nmr.value):.0f} dB {side} the estimated edge of hearing"
+
+
+def _best_defence(systems: Mapping[str, System], key: str, what: str) -> str:
+    values = {name: system.figures[key].value for name, system in systems.items()}
+    measured = [(v, name) for name, v in values.items() if v is not None and name != UNDEFENDED]
+    if not measured:
+        return ""
+    value = min(measured)[0]
+    best = sorted(name for its_value, name in measured if its_value == value)
+    if len(measured) == 1:
+        which = best[0]
+    elif len(best) == len(measured):
+        which = "every defence"
+    else:
+        which = f"the best defence{'s' * (len(best) > 1)}, {' and '.join(best)},"
+    return f"; behind {which} {what} is {value:.0%}{_doubt(systems, best)}"
+
+
+def _doubt(systems: Mapping[str, System], names: Sequence[str]) -> str:
+    masked = [name for name in names if systems[name].warnings]
+    if not masked:
+        return ""
+    whose = "its gradients" if len(names) == 1 else f"the gradients of {' and '.join(masked)}"
+    return f", though {whose} look masked"

@@ -1,0 +1,1 @@
+"""Workers, pools, Dask and estimates."""

@@ -1,0 +1,1 @@
+"""Audio files, lists of clips and data sets."""

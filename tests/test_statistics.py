@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from mishear.statistics import Estimate, correlation, holm, mean, p_against, share
+
+
+@pytest.mark.parametrize("size", [60, 800])
+def test_independent_values_give_students_interval(size):
+    values = np.random.default_rng(0).normal(10, 2, size)
+    found = mean(values, range(size))
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected, abs=0.1 * (found.high - found.low))
+
+
+def test_repeating_each_clip_does_not_narrow_the_interval():
+    values = np.random.default_rng(1).normal(size=20)
+    once = mean(values, range(20))
+    repeated = mean(np.repeat(values, 10), np.repeat(np.arange(20), 10))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+    assert (repeated.observations, repeated.clusters) == (200, 20)
+
+
+def test_intervals_cover_the_truth_with_few_correlated_clusters():
+    random, clusters = np.random.default_rng(2), np.repeat(np.arange(8), 5)
+    samples = (random.normal(size=8)[clusters] + 0.3 * random.normal(size=40) for _ in range(600))
+    covered = [(found := mean(values, clusters)).low < 0 < found.high for values in samples]
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_the_order_of_rows_does_not_matter():
+    values, clusters = [1.0, 5.0, 2.0, 9.0, 4.0], list("abacd")
+    assert mean(values, clusters) == mean(values[::-1], clusters[::-1])
+
+
+def test_what_cannot_be_estimated_is_none():
+    assert mean([None, float("inf")], "ab") == Estimate(None, None, None, 0, 0)
+    assert mean([1, 3, None], "aab") == Estimate(2, None, None, 2, 1)
+    assert p_against(0.5, [], []) is None
+
+
+def test_a_unanimous_share_gets_wilsons_interval_over_its_clusters():
+    found = share([True] * 15, list("abcde") * 3)
+    expected = stats.binomtest(5, 5).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("right", "size", "tolerance"), [(8, 10, 1e-12), (35, 55, 0.01)])
+def test_one_answer_a_cluster_gives_the_binomial_test(right, size, tolerance):
+    values = [1] * right + [0] * (size - right)
+    expected = stats.binomtest(right, size).pvalue
+    assert p_against(0.5, values, range(size)) == pytest.approx(expected, abs=tolerance)
+
+
+def test_many_answers_of_two_listeners_are_not_significant():
+    assert p_against(0.5, [1] * 100, [0, 1] * 50) == 0.5
+
+
+def test_holm_scales_by_rank_and_keeps_the_order():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+    assert holm([]) == []
+
+
+def test_the_correlation_is_spearmans_with_about_fishers_interval():
+    random = np.random.default_rng(3)
+    first = random.normal(size=200)
+    second = np.round(0.5 * first + random.normal(size=200))
+    found = correlation(list(first), list(second), [str(at) for at in range(200)])
+    expected = stats.spearmanr(first, second).statistic
+    fisher = np.tanh(np.arctanh(expected) + np.array([-1.96, 1.96]) / np.sqrt(197))
+    assert found.value == pytest.approx(expected)
+    assert (found.low, found.high) == pytest.approx(fisher, abs=0.03)
