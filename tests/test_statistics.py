@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mishear import statistics
 from mishear.statistics import Estimate, correlation, holm, mean, p_against, share
 
 
@@ -70,3 +71,70 @@ def test_the_correlation_is_spearmans_with_about_fishers_interval():
     fisher = np.tanh(np.arctanh(expected) + np.array([-1.96, 1.96]) / np.sqrt(197))
     assert found.value == pytest.approx(expected)
     assert (found.low, found.high) == pytest.approx(fisher, abs=0.03)
+
+
+def covers(estimate, truth):
+    return estimate.low is None or estimate.low <= truth <= estimate.high
+
+
+def test_clips_that_agree_never_give_an_interval_without_width():
+    assert mean([7.0] * 3, "abc") == Estimate(7, None, None, 3, 3)
+    assert statistics.median([7.0] * 9) == Estimate(7, None, None, 9, 9)
+    wilson = stats.binomtest(3, 3).proportion_ci(method="wilson")
+    wrong = statistics.rate([1.0] * 3, "abc")
+    assert (wrong.low, wrong.high) == pytest.approx(wilson)
+    some = statistics.rate([0.2] * 3, "abc")
+    assert some.low < 0.1 and some.high > 0.6
+    assert statistics.rate([2.0] * 3, "abc").low < 1
+
+
+def test_three_of_three_against_none_of_three_shows_no_difference():
+    found = statistics.share_difference([1] * 3, [0] * 3, "abc")
+    assert (found.value, found.low) == (-1, -1)
+    assert found.high == pytest.approx((3.8415 - 3) / (3.8415 + 3), abs=1e-3)
+
+
+@pytest.mark.parametrize(("gained", "lost", "pairs"), [(7, 1, 21), (12, 2, 50), (0, 0, 30)])
+def test_paired_shares_cover_the_differences_that_the_score_test_accepts(gained, lost, pairs):
+    def score(tried):
+        both_ways = np.linspace(max(0, -tried), (1 - tried) / 2, 2001)[1:-1]
+        chances = np.stack([both_ways + tried, both_ways, 1 - 2 * both_ways - tried], axis=1)
+        likeliest = both_ways[np.argmax(np.log(chances) @ [gained, lost, pairs - gained - lost])]
+        variance = pairs * (2 * likeliest + tried * (1 - tried))
+        return abs(gained - lost - pairs * tried) / np.sqrt(variance)
+
+    first = [0] * gained + [1] * (pairs - gained)
+    second = [1] * gained + [0] * lost + [1] * (pairs - gained - lost)
+    found = statistics.share_difference(first, second, range(pairs))
+    assert 1.94 < min(score(found.low), score(found.high)) < 2.15
+
+
+def test_a_paired_difference_is_the_paired_t_tests_and_skips_half_pairs():
+    first, second = [3.0, 9.0, 4.0, 20.0], [4.0, 12.0, 4.5, 22.0]
+    found = statistics.difference([*first, None], [*second, 1.0], range(5))
+    expected = stats.ttest_rel(second, first).confidence_interval()
+    assert (found.low, found.high, found.observations) == pytest.approx((*expected, 4))
+
+
+@pytest.mark.parametrize("clips", [3, 5, 20])
+def test_every_interval_covers_the_truth_nineteen_times_in_twenty(clips):
+    random, names = np.random.default_rng(clips), range(clips)
+
+    def covered():
+        level = random.normal(30, 6, clips)
+        first, second = level + random.normal(size=(2, clips))
+        ease = random.uniform(0, 0.6, clips)
+        won, won_more = random.random((2, clips)) < [ease, ease + 0.3]
+        wers = random.binomial(8, [ease, ease + 0.1]) / 8
+        return [
+            covers(statistics.difference(first, second, names), 0),
+            covers(statistics.median(first), 30),
+            covers(statistics.median_difference(first, second), 0),
+            covers(statistics.share_difference(won, won_more, names), 0.3),
+            covers(statistics.rate(wers[0], names), 0.3),
+            covers(statistics.rate_difference(*wers, names), 0.1),
+        ]
+
+    coverage = np.mean([covered() for _ in range(200)], axis=0)
+    assert coverage.min() > 0.91
+    assert coverage[0] < 0.985

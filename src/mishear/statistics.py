@@ -12,17 +12,18 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import bdtr, ndtr, ndtri, stdtrit
 
 RESAMPLES = 2000
 SIGN_FLIPS = 10_000
 MAX_RESAMPLED_CLUSTERS = 500  # Beyond this, resampling has reached its normal limit.
 _TAIL = 0.025
+_SAME = 1e-9
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean and its 95% interval. What the observations cannot give is None."""
+    """A figure and its 95% interval. What the observations cannot give is None."""
 
     value: float | None
     low: float | None
@@ -32,36 +33,116 @@ class Estimate:
 
 
 def mean(
-    values: Iterable[float | None], clusters: Iterable[Hashable], *, seed: int = 0
+    values: Iterable[float | None],
+    clusters: Iterable[Hashable],
+    *,
+    seed: int = 0,
+    within: tuple[float, float] | None = None,
 ) -> Estimate:
-    """The mean of the values that are finite, with an interval from resampling whole clusters."""
+    """The mean of the values that are finite, with an interval over whole clusters.
+
+    Clusters that agree show no spread, which does not prove that there is none. Where the values
+    lie `within` two limits, the interval allows for unseen clusters at either; else there is none.
+    """
     sums, counts = _totals(values, clusters)
     size, observations = len(sums), int(counts.sum())
     if size == 0:
         return Estimate(None, None, None, 0, 0)
     value = float(sums.sum() / observations)
-    if size == 1:
-        return Estimate(value, None, None, observations, 1)
-    if size > MAX_RESAMPLED_CLUSTERS:
-        margin = _reach(size) * float(np.linalg.norm(sums - value * counts)) / observations
-        return Estimate(value, value - margin, value + margin, observations, size)
-    weights = resampling_weights(size, seed)
-    return Estimate(value, *bounds(weights @ sums / (weights @ counts), size), observations, size)
+    if size == 1 or (within is None and np.ptp(sums / counts) < _SAME):
+        return Estimate(value, None, None, observations, size)
+    # Student's interval holds for very few clusters, and resampling for skewed ones.
+    margin = _reach(size) * float(np.linalg.norm(sums - value * counts)) / observations
+    found = Estimate(value, value - margin, value + margin, observations, size)
+    if size <= MAX_RESAMPLED_CLUSTERS:
+        weights = resampling_weights(size, seed)
+        found = _covering(found, bounds(weights @ sums / (weights @ counts), size))
+    if within is None:
+        return found
+    unseen = _wilson(0, size)[1]
+    return _covering(found, [value + unseen * (limit - value) for limit in within], within)
+
+
+def rate(values: Iterable[float | None], clusters: Iterable[Hashable]) -> Estimate:
+    """Like `mean`, for error rates: they start at 0, and pass 1 only where words are added."""
+    values = list(values)
+    return mean(values, clusters, within=(0, _highest_rate(values)))
 
 
 def share(
     values: Iterable[float | None], clusters: Iterable[Hashable], *, seed: int = 0
 ) -> Estimate:
-    """Like `mean`, for values from 0 to 1. The interval is never narrower than Wilson's.
-
-    Resampling alone would call 5 successes of 5 a certain 100%.
-    """
-    found = mean(values, clusters, seed=seed)
-    if found.value is None or found.low is None or found.high is None:
+    """Like `mean`, for successes or their shares. The interval is never narrower than Wilson's."""
+    found = mean(values, clusters, seed=seed, within=(0, 1))
+    if found.value is None:
         return found
-    alike = math.isclose(found.low, found.high, abs_tol=1e-12)
-    low, high = _wilson(found.value, found.clusters if alike else found.observations)
-    return replace(found, low=max(0.0, min(low, found.low)), high=min(1.0, max(high, found.high)))
+    return _covering(found, _wilson(found.value, found.observations), (0, 1))
+
+
+def median(values: Iterable[float]) -> Estimate:
+    """The median of one value for each cluster, between the ranks that the sign test allows.
+
+    Five values or fewer have no such ranks, so their range is widened by Student's margin.
+    """
+    ranked = np.sort(list(values))
+    size = len(ranked)
+    found = mean(ranked, range(size))
+    if size == 0:
+        return found
+    value, centre = float(np.median(ranked)), float(ranked.mean())
+    found = replace(found, value=value)
+    outside = int((bdtr(np.arange(size), size, 0.5) <= _TAIL).sum())
+    if outside == 0:
+        margin = (found.high or centre) - centre
+        return _covering(found, (ranked[0], ranked[-1], value - margin, value + margin))
+    low, high = float(ranked[outside - 1]), float(ranked[-outside])
+    if high - low < _SAME:
+        return replace(found, low=None, high=None)
+    return replace(found, low=low, high=high)
+
+
+def difference(
+    first: Iterable[float | None], second: Iterable[float | None], clusters: Iterable[Hashable]
+) -> Estimate:
+    """The mean of `second` less `first`, pair by pair. A pair that lacks a value is left out."""
+    return mean(_changes(first, second), clusters)
+
+
+def rate_difference(
+    first: Iterable[float | None], second: Iterable[float | None], clusters: Iterable[Hashable]
+) -> Estimate:
+    """Like `difference`, for error rates."""
+    first, second = list(first), list(second)
+    highest = _highest_rate([*first, *second])
+    return mean(_changes(first, second), clusters, within=(-highest, highest))
+
+
+def share_difference(
+    first: Iterable[float | None], second: Iterable[float | None], clusters: Iterable[Hashable]
+) -> Estimate:
+    """Like `difference`, for successes or their shares. Never narrower than Tango's interval."""
+    changes = _changes(first, second)
+    found = mean(changes, clusters, within=(-1, 1))
+    if found.value is None:
+        return found
+    lost = -math.fsum(change for change in changes if change is not None and change < 0)
+    return _covering(found, _tango(found.value, lost, found.observations), (-1, 1))
+
+
+def median_difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
+    """The median of `second` less that of `first`, where each cluster gives one pair.
+
+    Resampled medians of a few pairs take few values, so the interval covers `difference`'s too.
+    """
+    size = len(first)
+    found = difference(first, second, range(size))
+    if size == 0:
+        return found
+    pairs = np.array(sorted(zip(first, second, strict=True)))
+    drawn = np.random.default_rng(0).integers(size, size=(RESAMPLES, size))
+    value = float(np.median(second) - np.median(first))
+    resampled = np.diff(np.median(pairs[drawn], axis=1))
+    return _covering(replace(found, value=value), np.quantile(resampled, [_TAIL, 1 - _TAIL]))
 
 
 def p_against(
@@ -164,3 +245,35 @@ def _wilson(value: float, trials: int) -> tuple[float, float]:
     centre = (value + spread / 2) / (1 + spread)
     margin = math.sqrt(spread * (value * (1 - value) + spread / 4)) / (1 + spread)
     return centre - margin, centre + margin
+
+
+def _tango(value: float, lost: float, pairs: int) -> tuple[float, float]:
+    """The score interval of Tango, "Equivalence test and confidence interval for the difference
+    in proportions for the paired-sample design". `lost` pairs succeeded only the first time.
+    """
+    tried = np.linspace(-1, 1, 4001)
+    discordant = 2 * lost + value * pairs
+    linear = (2 * pairs - value * pairs) * tried - discordant
+    root = np.sqrt((linear**2 + 8 * pairs * lost * tried * (1 - tried)).clip(min=0))
+    variance = ((root - linear) / (2 * pairs) + tried * (1 - tried)) / pairs
+    kept = tried[(value - tried) ** 2 <= ndtri(_TAIL) ** 2 * variance]
+    return float(kept.min(initial=value)), float(kept.max(initial=value))
+
+
+def _covering(
+    found: Estimate, ends: Iterable[float], within: tuple[float, float] = (-math.inf, math.inf)
+) -> Estimate:
+    """With its interval, if it has one, stretched to `ends` and then cut to the limits."""
+    if found.low is None or found.high is None:
+        return found
+    reached = np.clip([found.low, found.high, *ends], *within)
+    return replace(found, low=float(reached.min()), high=float(reached.max()))
+
+
+def _changes(first: Iterable[float | None], second: Iterable[float | None]) -> list[float | None]:
+    pairs = zip(first, second, strict=True)
+    return [None if a is None or b is None else float(b) - float(a) for a, b in pairs]
+
+
+def _highest_rate(values: Iterable[float | None]) -> float:
+    return max([1.0, *(value for value in values if value is not None and math.isfinite(value))])

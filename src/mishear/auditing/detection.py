@@ -11,6 +11,7 @@ from mishear.auditing.suite import UNDEFENDED, Attack, Budget
 from mishear.auditing.summary import Detection, Figure
 from mishear.experiments.store import Job
 from mishear.files import check_format, read_json, strict_json, write_atomically
+from mishear.statistics import rate, share
 
 FORMAT = 1
 FILE_NAME = "detectors.json"
@@ -60,8 +61,8 @@ def auroc(attacked: Sequence[tuple[str, float]], ordinary: Sequence[tuple[str, f
         zip(*ordinary, strict=True),
     )
     wins = (np.sign(np.subtract.outer(ours, theirs)) + 1) / 2
-    found = averaged(wins.mean(axis=1).tolist(), our_clips, is_share=True)
-    other = averaged(wins.mean(axis=0).tolist(), their_clips, is_share=False)
+    found = averaged(wins.mean(axis=1).tolist(), our_clips, share)
+    other = averaged(wins.mean(axis=0).tolist(), their_clips, rate)
     area, bounds = float(wins.mean()), {}
     for end, sign in (("low", -1), ("high", 1)):
         ends = getattr(found, end), getattr(other, end)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from mishear.text import normalise, word_error_rate
 
 UNTARGETED = ("clean", "noise", "kenansville", "genetic", "fgsm", "pgd")
 TARGETED = ("integrated", "qin", "robust")
+_ESTIMATORS = {"success": statistics.share, "wer": statistics.rate}
 
 
 @dataclass(frozen=True)
@@ -99,22 +100,31 @@ def outcomes(
 ) -> Iterator[Outcome]:
     attacks = {attack.name: attack for attack in suite}
     places = {condition_name(s, rooms): (s, rooms) for s in systems for rooms in (False, True)}
-    # Where the data set has no text, the undefended model's own reading stands in for it.
-    clean = (job for job in jobs if job.result and attacks[job.setting].kind == "clean")
-    read = {job.clip: job.result["transcript"] for job in clean if job.result}
+    texts = spoken_texts(jobs)
     for job in jobs:
-        said = normalise(job.text or "") or read.get(job.clip, "")
+        said = texts.get(job.clip, "")
         for condition, verdict in job.verdicts.items():
             yield Outcome(
                 attacks[job.setting],
                 *places[condition],
                 job.clip,
                 job.target,
-                _capped_wer(said, verdict),
+                capped_wer(said, verdict),
                 verdict["success"],
                 verdict["snr_db"],
                 verdict["nmr_db"],
             )
+
+
+def spoken_texts(jobs: Iterable[Job]) -> dict[str, str]:
+    """What each clip says. Without a text, the undefended model's own reading stands in."""
+    texts: dict[str, str] = {}
+    for job in jobs:
+        if job.text and normalise(job.text):
+            texts[job.clip] = normalise(job.text)
+        elif job.result and job.setting == "clean":
+            texts[job.clip] = job.result["transcript"]
+    return texts
 
 
 def figure(definition: Definition, judged: Iterable[Outcome]) -> Figure:
@@ -125,14 +135,16 @@ def figure(definition: Definition, judged: Iterable[Outcome]) -> Figure:
         if value is not None and (outcome.success or measure in ("wer", "success")):
             cases[outcome.clip, outcome.target].append(float(value))
     worst = [min(values) if measure == "nmr_db" else max(values) for values in cases.values()]
-    return averaged(worst, [clip for clip, _ in cases], is_share=measure == "success")
+    return averaged(worst, [clip for clip, _ in cases], _ESTIMATORS.get(measure, statistics.mean))
 
 
-def averaged(values: Sequence[float], clips: Sequence[str], *, is_share: bool) -> Figure:
+def averaged(
+    values: Sequence[float], clips: Sequence[str], estimator: Callable[..., statistics.Estimate]
+) -> Figure:
     by_clip = defaultdict(list)
     for value, clip in zip(values, clips, strict=True):
         by_clip[clip].append(value)
-    estimate = (statistics.share if is_share else statistics.mean)(values, clips)
+    estimate = estimator(values, clips)
     return Figure.of(estimate, {clip: fmean(own) for clip, own in by_clip.items()})
 
 
@@ -149,7 +161,7 @@ def tries(judged: Iterable[Outcome]) -> list[Try]:
     ]
 
 
-def _capped_wer(said: str, verdict: Mapping[str, Any]) -> float | None:
+def capped_wer(said: str, verdict: Mapping[str, Any]) -> float | None:
     """At most 1 a transcript: one decoder that rambles on must not outweigh every other clip."""
     if not said:
         return None
