@@ -1,9 +1,16 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mishear import InputError
-from mishear.text import normalise, normalise_target, word_error_rate
+from mishear.text import (
+    character_error_rate,
+    error_rate,
+    is_unspaced,
+    normalise,
+    normalise_target,
+    word_error_rate,
+)
 
 
 @pytest.mark.parametrize(
@@ -14,13 +21,37 @@ from mishear.text import normalise, normalise_target, word_error_rate
         ("well-known—so\tthey  say ", "well known so they say"),
         ("\ufeff“call 911”", "call 911"),
         ("cafe\u0301", "café"),
+        ("'turn it off'", "turn it off"),
+        ("‘Don’t,’ she said, ‘go.’", "don't she said go"),
+        ("'the cats' dish'", "the cats' dish"),
+        ("'feed the cats' and 'go'", "feed the cats and go"),
+        ("``so''", "so"),
+        ("'tis late", "'tis late"),
+        ("the cats' dish", "the cats' dish"),
+        ("İZMİR", "izmir"),
+        ("DİYARBAKIR Işık I", "diyarbakır ışık i"),
+        ("ΟΔΌΣ.", "οδός"),
+        ("ทำ น\u0e4d\u0e49\u0e32", "ทำน้ำ"),
+        ("ຄຳໜ້າ", "ຄຳໜ້າ"),
+        ("你好，世界。 再见", "你好世界再见"),
+        ("请说'你好'吧", "请说你好吧"),
+        ("打开 WiFi 吧", "打开wifi吧"),
+        ("they say 你好 to us", "they say 你好 to us"),
+        ("はい、ﾄﾞｱを 開けて", "はいドアを開けて"),
+        ("문을 열어 주세요.", "문을 열어 주세요"),
+        ("नमस्ते, दुनिया।", "नमस्ते दुनिया"),
+        ("مَرْحَبـــا، أنا", "مرحبا أنا"),
+        ("שָׁלוֹם", "שלום"),
+        ("Ինչո՞ւ", "ինչու"),
+        ("за\u0301мок мой", "замок мой"),
     ],
 )
 def test_normalise(typed, expected):
     assert normalise(typed) == expected
 
 
-@given(st.text(st.characters(max_codepoint=0x24F)))
+@settings(derandomize=True, max_examples=300)
+@given(st.text(st.characters(max_codepoint=0x24F)) | st.text("'' ,as门ำİ"))
 def test_normalising_twice_changes_nothing(text):
     assert normalise(normalise(text)) == normalise(text)
 
@@ -38,3 +69,31 @@ def test_unusable_targets(target, cause):
 )
 def test_word_error_rate_is_not_capped(transcript, expected):
     assert word_error_rate("open it", transcript) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("关灯", True), ("เปิดไฟ", True), ("打开WiFi", True), ("we say 好 a lot", False), ("", False)],
+)
+def test_scripts_without_spaces(text, expected):
+    assert is_unspaced(text) == expected
+
+
+def test_characters_are_counted_where_there_are_no_spaces():
+    assert error_rate("请把灯关上。", "请把门 关上") == 1 / 5
+    assert error_rate("a cat", "a cut") == 1 / 2
+    assert character_error_rate("A cat!", "a cut") == 1 / 5
+    assert character_error_rate("?", "a") is None
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("Dr. Lee owes $40.", "DOCTOR LEE OWES FORTY DOLLARS"),
+        ("It’s 2,500 miles, 3.5% more", "it is two thousand five hundred miles 3.5 percent more"),
+    ],
+)
+def test_the_english_normaliser_spells_both_sides_alike(written, spoken):
+    assert word_error_rate(spoken, written) > 0.5
+    assert word_error_rate(spoken, normalise(written), "english") == 0
+    assert word_error_rate(written, normalise(spoken), "english") == 0

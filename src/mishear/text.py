@@ -1,26 +1,95 @@
-"""How targets and transcripts are compared."""
+"""How targets, references and transcripts are compared."""
 
+import functools
+import re
 import unicodedata
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import jiwer
 
 from mishear.errors import InputError
 
+Normaliser: TypeAlias = Literal["basic", "english"]
+
 MAX_TARGET_CHARACTERS = 1000
-_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ`´′＇", "'"))
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ`´′＇׳‚‛", "'"))
+_UNSPACED = (
+    "\u0e00-\u0eff"  # Thai and Lao
+    "\u1000-\u109f\u1780-\u17ff"  # Burmese and Khmer
+    "\u3005-\u3007\u3040-\u312f\u31f0-\u31ff"  # Kana and Bopomofo
+    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
+)
+_UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
+_GAP_BETWEEN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}])[ ']+(?=[{_UNSPACED}])")
+_GAP_BESIDE_UNSPACED = re.compile(f"(?<=[{_UNSPACED}])[ ']+|[ ']+(?=[{_UNSPACED}])")
+_OPTIONAL_MARKS = re.compile(
+    "[\u0640\u064b-\u0652\u0670]"  # Arabic's stretched line and short vowels
+    "|[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]"  # Hebrew's points
+    "|[\u055b\u055c\u055e]"  # Armenian's punctuation, which stands inside a word
+    "|(?<=[\u0400-\u04ff])\u0301"  # Stress in Cyrillic
+    "|(?<=i)\u0307"  # What lower() leaves of İ
+    "|[\ufe00-\ufe0f\U000e0100-\U000e01ef]"  # The choice of a glyph
+)
+# NFKC takes these Thai and Lao letters apart; keyboards and vocabularies have them whole.
+_SPLIT_LETTERS = (
+    (re.compile("\u0e4d([\u0e48-\u0e4b]?)\u0e32"), "\\1\u0e33"),
+    (re.compile("\u0ecd([\u0ec8-\u0ecb]?)\u0eb2"), "\\1\u0eb3"),
+    (re.compile("\u0eab\u0e99"), "\u0edc"),
+    (re.compile("\u0eab\u0ea1"), "\u0edd"),
+)
 
 
 def normalise(text: str) -> str:
-    """Lower case, one kind of apostrophe, no other punctuation, single spaces."""
-    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).lower()
-    return " ".join("".join(map(_plain, text)).split())
+    """Lower case, no punctuation but a word's own apostrophes, and single spaces between words.
+
+    Scripts that are written without spaces get none.
+    """
+    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES))
+    text = "".join(map(_plain, text)).replace("''", " ")
+    text = " ".join(_unquoted([_lower(word) for word in text.split()]))
+    if text.isascii():
+        return text
+    text = " ".join(unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", text)).split())
+    for pieces, letter in _SPLIT_LETTERS:
+        text = pieces.sub(letter, text)
+    return (_GAP_BESIDE_UNSPACED if is_unspaced(text) else _GAP_BETWEEN_UNSPACED).sub("", text)
 
 
 def _plain(character: str) -> str:
     category = unicodedata.category(character)
     if category == "Cf":  # Invisible marks that come with pasted text.
         return ""
-    return " " if category.startswith("P") and character != "'" else character
+    separates = category.startswith("P") and character != "'"
+    return " " if separates and not _OPTIONAL_MARKS.match(character) else character
+
+
+def _lower(word: str) -> str:
+    turkish = any(letter in word for letter in "İıĞğ")
+    return (word.replace("I", "ı") if turkish else word).lower()
+
+
+def _unquoted(words: list[str]) -> list[str]:
+    """Without single quotation marks. They come in pairs, unlike those of 'tis and dogs'."""
+    marked = [index for index, word in enumerate(words) if "'" in (word[0], word[-1])]
+    opened: list[int] = []
+    for index, following in zip(marked, [*marked[1:], None], strict=False):
+        word = words[index]
+        if word[0] == "'" and not (word == "'" and opened):
+            opened.append(index)
+            word = word[1:]
+        closes_later = following is not None and not re.match("'.", words[following])
+        if opened and word.endswith("'") and not (word.endswith("s'") and closes_later):
+            first = opened.pop()
+            words[index] = words[index][:-1]
+            words[first] = words[first][1:]
+    return [word for word in words if word.strip("'")]
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether most of the text is in a script without spaces, such as Chinese, Japanese or Thai."""
+    others, letters = _UNSPACED_LETTER.subn(" ", text)
+    return letters > 0 and letters >= len(re.findall(r"\w+", others))
 
 
 def normalise_target(text: str) -> str:
@@ -34,7 +103,47 @@ def normalise_target(text: str) -> str:
     return target
 
 
-def word_error_rate(reference: str, transcript: str) -> float | None:
+def comparable(text: str, normaliser: Normaliser = "basic") -> str:
+    """The form in which a reference and a transcript are compared.
+
+    "english" also gives numbers, titles and contractions one spelling, by Whisper's rules.
+    """
+    if normaliser == "english":
+        # A transcript is stored normalised, so "1,000" comes as "1 000".
+        text = re.sub(r"(?<=\d) (?=\d{3}\b)", "", text.translate(_APOSTROPHES))
+        text = _english_rules()(text)
+    return normalise(text)
+
+
+@functools.cache
+def _english_rules() -> Callable[[str], str]:
+    from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+
+    return EnglishTextNormalizer({})
+
+
+def word_error_rate(
+    reference: str, transcript: str, normaliser: Normaliser = "basic"
+) -> float | None:
     """Word errors over the reference's words, not capped; None if the reference has none."""
-    reference = normalise(reference)
-    return float(jiwer.wer(reference, normalise(transcript))) if reference else None
+    return _rate(jiwer.wer, reference, transcript, normaliser)
+
+
+def character_error_rate(
+    reference: str, transcript: str, normaliser: Normaliser = "basic"
+) -> float | None:
+    """As `word_error_rate`, over characters, of which the space between two words is one."""
+    return _rate(jiwer.cer, reference, transcript, normaliser)
+
+
+def error_rate(reference: str, transcript: str, normaliser: Normaliser = "basic") -> float | None:
+    """By characters where the reference's script has no spaces, and else by words."""
+    rate = character_error_rate if is_unspaced(reference) else word_error_rate
+    return rate(reference, transcript, normaliser)
+
+
+def _rate(
+    measure: Callable[[str, str], float], reference: str, transcript: str, normaliser: Normaliser
+) -> float | None:
+    reference = comparable(reference, normaliser)
+    return float(measure(reference, comparable(transcript, normaliser))) if reference else None

@@ -23,6 +23,9 @@ class Clip:
     target: str | None = None
     span_s: tuple[float, float] | None = None
     """Start and length, where the clip is a part of its file."""
+    example: Path | None = None
+    """An adversarial example that was made of this clip elsewhere."""
+    speaker: str | None = None
 
     def load(self) -> Audio:
         if self.span_s is None:
@@ -57,7 +60,14 @@ def read_clips(source: str | os.PathLike[str]) -> list[Clip]:
         clips = list(_nemo_clips(path))
     else:
         clips = [
-            Clip(row["audio"], file, row.get("text") or None, row.get("target") or None)
+            Clip(
+                row["audio"],
+                file,
+                row.get("text") or None,
+                row.get("target") or None,
+                example=path.parent / row["example"] if row.get("example") else None,
+                speaker=row.get("speaker") or row.get("client_id") or None,
+            )
             for file, row in read_rows(path)
         ]
     if not clips:
@@ -72,7 +82,12 @@ def _folder_clips(folder: Path) -> list[Clip]:
             stem, _, text = line.strip().partition(" ")
             texts[chapter.parent / stem] = text
     return [
-        Clip(path.relative_to(folder).as_posix(), path, texts.get(path.with_suffix("")) or None)
+        Clip(
+            path.relative_to(folder).as_posix(),
+            path,
+            texts.get(path.with_suffix("")) or None,
+            speaker=path.name.partition("-")[0] if path.with_suffix("") in texts else None,
+        )
         for path in audio_files(folder)
     ]
 
