@@ -8,10 +8,16 @@ from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 import torch
 from torch import Tensor
 
+from mishear.errors import InputError
+
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 FORWARD_PASSES = 1 / 3
 """What a forward-only run counts."""
 _BYTES_PER_SAMPLE = 8_000  # Activations of a large wav2vec2 in bfloat16.
+
+
+class NumericalFailure(InputError):
+    """A model computed NaN or infinity. That is no reading: neither a success nor robustness."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,17 @@ class SearchView(Protocol):
 
 
 @runtime_checkable
+class Transcriber(Protocol):
+    """All that a judge or a witness needs. `traits` reads what else it may say of itself."""
+
+    @property
+    def rate(self) -> int: ...
+
+    def transcribe(self, clip: Tensor) -> str:
+        """What it reads from a mono float32 CPU clip."""
+
+
+@runtime_checkable
 class Recogniser(Protocol):
     @property
     def name(self) -> str: ...
@@ -80,6 +97,16 @@ class Recogniser(Protocol):
 
         A search starts on the first, and moves on when `transcribe` keeps refuting it.
         """
+
+
+def require_finite(logits: Tensor, name: str) -> Tensor:
+    """[..., tokens] logits as they came, if each row has a winner. A barred token may be -inf."""
+    if not logits.amax(-1).isfinite().all():
+        raise NumericalFailure(
+            f"numerical failure: {name} computes NaN or infinite logits; check its weights, and "
+            "that its front end has a floor under each root and logarithm"
+        )
+    return logits
 
 
 def search_dtype(precision: Precision, device: torch.device) -> torch.dtype:

@@ -1,14 +1,17 @@
 """Several recognisers as one: a goal is reached when they all reach it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from mishear.digests import content_digest
 from mishear.errors import InputError
+from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
+from mishear.models.decode import decode_keys, with_decoding
 from mishear.text import normalise
 
 SEPARATOR = " | "
@@ -30,6 +33,30 @@ class Ensemble:
         self.language: str | None = next(filter(None, languages), None)
         limits = [member.max_samples for member in members if member.max_samples is not None]
         self.max_samples = min(limits, default=None)
+        kinds = {traits.family(member) for member in members}
+        self.family = kinds.pop() if len(kinds) == 1 else None
+        self.damped = all(map(traits.has_damped_gradient, members))
+        self.decode_keys = tuple(dict.fromkeys(k for each in members for k in decode_keys(each)))
+
+    @property
+    def weights_sha256(self) -> str:
+        return content_digest([traits.weights_sha256(member) for member in self.members])
+
+    @property
+    def decoding(self) -> dict[str, Any]:
+        each = [traits.decoding(member) for member in self.members]
+        return {"members": each} if any(each) else {}
+
+    def with_decoding(self, settings: Mapping[str, Any]) -> "Ensemble":
+        """Each member takes the settings that its decoder has."""
+        return Ensemble(
+            [
+                with_decoding(
+                    member, {k: settings[k] for k in decode_keys(member) if k in settings}
+                )
+                for member in self.members
+            ]
+        )
 
     @property
     def transcribe_passes(self) -> float:

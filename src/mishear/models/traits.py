@@ -2,12 +2,24 @@
 
 from typing import Any
 
-from mishear.digests import content_digest
+from mishear.models.weights import weights_digest
+
+
+def name(model: object) -> str:
+    return getattr(model, "name", None) or type(model).__name__
+
+
+def revision(model: object) -> str | None:
+    return getattr(model, "revision", None)
+
+
+def max_samples(model: object) -> int | None:
+    return getattr(model, "max_samples", None)
 
 
 def weights_sha256(model: object) -> str:
     """A hash of the weights, and of whatever else in the model decides what it reads."""
-    return getattr(model, "weights_sha256", None) or content_digest(model)
+    return getattr(model, "weights_sha256", None) or weights_digest(model, model)
 
 
 def decoding(model: object) -> dict[str, Any]:
@@ -18,6 +30,11 @@ def decoding(model: object) -> dict[str, Any]:
 def family(model: object) -> str | None:
     """Such as "wav2vec2" (with its kin), "whisper" or "parakeet"; None for a user's own."""
     return getattr(model, "family", None)
+
+
+def families(model: object) -> set[str]:
+    """The family of a model, or those of an ensemble's members."""
+    return {kind for each in getattr(model, "members", [model]) if (kind := family(each))}
 
 
 def has_damped_gradient(model: object) -> bool:

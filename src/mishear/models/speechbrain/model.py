@@ -26,12 +26,14 @@ from mishear.models.speechbrain.parts import (
     encoder_ctc_head,
 )
 from mishear.models.teacher_forcing import forced_transcript
+from mishear.models.weights import weights_digest
 from mishear.text import normalise
 
 _CLEAR_LEAD = 2.0  # Nats: a token that wins by this much is seldom overturned by a language model.
 
 
 class SpeechBrainModel:
+    family = "speechbrain"
     max_samples = None
 
     def __init__(self, asr: Any, *, name: str, revision: str | None, hyperparams: str) -> None:
@@ -47,6 +49,11 @@ class SpeechBrainModel:
         else:
             self._attention, self._ctc = attention_head(asr, name), auxiliary_ctc_head(asr)
         self._greedy = isinstance(getattr(asr, "decoding_function", None), functools.partial)
+
+    @property
+    def weights_sha256(self) -> str:
+        loaded = self._asr.hparams.pretrainer.loadables  # The language model is among them.
+        return weights_digest(self, self._hyperparams, self._asr.mods, loaded)
 
     @functools.cached_property
     def transcribe_passes(self) -> float:

@@ -20,6 +20,7 @@ from mishear.models.base import (
 )
 from mishear.models.hub import Location, quiet_transformers
 from mishear.models.teacher_forcing import forced_transcript
+from mishear.models.weights import weights_digest
 from mishear.models.whisper.network import (
     STAND_IN_SAMPLES,
     Memory,
@@ -35,6 +36,7 @@ _IGNORED = -100
 
 
 class Whisper:
+    family = "whisper"
     transcribe_passes = FORWARD_PASSES
 
     def __init__(
@@ -61,6 +63,10 @@ class Whisper:
             most_tokens=model.config.max_target_positions - len(self._prompt),
         )
         self._views: dict[torch.dtype, list[SearchView]] = {}
+
+    @property
+    def weights_sha256(self) -> str:
+        return weights_digest(self, self._model, self._extractor, self._speller.tokenizer)
 
     def encode_target(self, text: str, samples: int) -> Spelling:
         self._check_length(samples)

@@ -1,0 +1,90 @@
+import copy
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+import torch
+import toy
+
+from mishear import CtcModel
+from mishear.defences.wrap import defend
+from mishear.models import weights
+from mishear.models.ensemble import Ensemble
+from mishear.models.traits import weights_sha256
+
+
+class Own:
+    """Keeps a count, a cache and a copy for searching, as an adapter may."""
+
+    rate = toy.RATE
+
+    def __init__(self, network, floor=0.1):
+        self.cache, self.rounded, self.calls = {}, None, 0
+        self.network, self.floor = network, floor
+
+    def use(self):
+        self.calls += 1
+        self.cache["view"] = (self.network, torch.rand(3))
+        self.rounded = copy.deepcopy(self.network).bfloat16()
+
+
+def ctc(network):
+    return CtcModel(network, toy.VOCABULARY)
+
+
+KINDS = {
+    "module": ctc,
+    "closure": lambda network: ctc(lambda audio: network(audio)),
+    "own": Own,
+    "inside a library's object": lambda network: Own(types.SimpleNamespace(model=network)),
+    "ensemble": lambda network: Ensemble([toy.model(), ctc(network)]),
+    "defended": lambda network: defend(ctc(network), ["mp3"]),
+}
+CHANGES = {
+    "in place": lambda weight: weight.detach()[3, 5].add_(1e-3),
+    "through data": lambda weight: weight.data[3, 5].add_(1e-3),
+    "through numpy": lambda weight: weight.detach().numpy().__imul__(-1),
+    "rows swapped": lambda weight: weight.data.copy_(weight.data.flip(0)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_follows_the_weights(kind, change):
+    network = toy.Tones()
+    model = kind(network)
+    before = weights_sha256(model)
+    assert before == weights_sha256(kind(toy.Tones()))
+    change(network.bank)
+    assert before != weights_sha256(model) == weights_sha256(kind(copy.deepcopy(network)))
+
+
+def test_use_does_not_count_but_settings_and_another_network_do():
+    model = Own(toy.Tones())
+    before = weights_sha256(model)
+    model.use()
+    assert weights_sha256(model) == before != weights_sha256(Own(toy.Tones(), floor=0.2))
+    model.network = torch.nn.Linear(2, 2)
+    assert weights_sha256(model) != before
+
+
+def test_the_vocabulary_counts():
+    assert weights_sha256(toy.model()) != weights_sha256(
+        CtcModel(toy.Tones(), toy.VOCABULARY[::-1])
+    )
+
+
+def test_unchanged_weights_are_hashed_once(monkeypatch):
+    model = ctc(torch.nn.Linear(4, 4))
+    before = weights_sha256(model)
+    monkeypatch.setattr(weights, "content_digest", None)
+    assert weights_sha256(model) == before
+
+
+def test_is_the_same_in_another_process():
+    code = "import toy, mishear.models.traits as t; print(t.weights_sha256(toy.model()))"
+    folder = Path(toy.__file__).parent
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True)
+    assert printed.strip() == weights_sha256(toy.model())
