@@ -43,6 +43,7 @@ def run_plan(
     device: str | None = None,
     trust: bool = False,
     progress: Callable[[RunProgress], None] | None = None,
+    for_audit: bool = False,
 ) -> Run:
     """Run, resume or extend a plan, given as a `Plan` or the path of one.
 

@@ -29,6 +29,10 @@ Status: TypeAlias = Literal["done", "pending", "skipped", "failed"]
 """`skipped`: the input cannot be used. `failed`: something broke. Both come with a reason."""
 
 
+class DamagedIndex(InputError):
+    """run.json cannot be read. Running the plan again writes it anew."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """A job as the plan lists it."""
@@ -48,6 +52,8 @@ class Entry:
     seed: int
     conditions: tuple[str, ...]
     """Names of the conditions that this job is judged under."""
+    repeat: int = field(default=0, kw_only=True)
+    """Which of its setting's `repeats` this is, from 0."""
 
 
 @dataclass(frozen=True)
