@@ -10,6 +10,7 @@ from scripted_run import hum, write_run
 
 from mishear.report.run import write_report
 
+pytestmark = pytest.mark.browser
 MARKUP = "</script><script>alert(1)</script><img src=x onerror=alert(2)> $\\nonsense$"
 
 

@@ -5,6 +5,7 @@ from scripted_study import make_study, serving
 
 from mishear.study.analysis import analyse_study
 
+pytestmark = pytest.mark.browser
 DESIGN = """
 title = "<b>Ears</b>"
 clean = { each = 1, versions = ["original", "robust"] }

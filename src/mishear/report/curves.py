@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mishear.report.plots import COLOURS, Plot, new_figure, plot, tidy
+from mishear.report.plots import COLOURS, Plot, chart, panel, step_curves
 from mishear.report.rows import ATTACK_KEYS, Row, grouped, judged, labels, varying
 
 MAX_PLOTS = 6
@@ -26,17 +26,15 @@ def success_plots(rows: Sequence[Row]) -> list[Plot]:
     ]
     plots = []
     for condition, attacks in parts[:MAX_PLOTS]:
-        figure = new_figure()
-        for axes, measure in zip(figure.subplots(1, 2, sharey=True), _AXES, strict=True):
-            _draw(axes, measure, [group for _, group in attacks])
-        figure.axes[0].set_ylabel("Success")
+        panels = [_panel(measure, [group for _, group in attacks]) for measure in _AXES]
         where = f"Condition “{condition}”. " if len(conditions) > 1 else ""
         caption = (
             f"{where}The share of examples that succeed within each limit on the change. "
-            "A curve that rises further left is a quieter attack."
+            "A curve that rises further left is a quieter attack. Where curves coincide, their "
+            "colours take turns."
         )
         names = [", ".join(labels(name)) for name, _ in attacks]
-        plots.append(plot(figure, caption, list(zip(COLOURS, names, strict=False))))
+        plots.append(chart(panels, caption, list(zip(COLOURS, names, strict=False))))
     return plots
 
 
@@ -52,12 +50,12 @@ def success_within(rows: Sequence[Row], measure: str, limits: np.ndarray) -> np.
     return np.searchsorted(np.sort(levels), sign * limits, side="right") / len(rows)
 
 
-def _draw(axes: Axes, measure: str, attacks: Sequence[Sequence[Row]]) -> None:
+def _panel(measure: str, attacks: Sequence[Sequence[Row]]) -> Axes:
     label, sign = _AXES[measure]
     known = [row[measure] for rows in attacks for row in rows if row.get(measure) is not None]
     limits = np.linspace(min(known, default=0) - 2, max(known, default=0) + 2, 600)[::sign]
-    for rows, colour in zip(attacks, COLOURS, strict=False):
-        axes.plot(limits, success_within(rows, measure, limits), color=colour, linewidth=1.8)
-    axes.set(xlabel=label, xlim=(limits[0], limits[-1]), ylim=(-0.03, 1.03))
+    axes = panel()
+    step_curves(axes, limits, [success_within(rows, measure, limits) for rows in attacks], COLOURS)
+    axes.set(xlabel=label, ylabel="Success", xlim=(limits[0], limits[-1]), ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    tidy(axes)
+    return axes

@@ -1,13 +1,18 @@
 """One HTML file that needs no network, made of sections of blocks."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeAlias
 
 import jinja2
+import numpy as np
 
 from mishear.experiments.tables import Table
 from mishear.report.plots import Plot
+
+MAX_FIGURE_COLUMNS = 9  # As many as fit across a sheet of A4.
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("mishear.report"),
@@ -34,14 +39,21 @@ class Tiles:
 
 
 @dataclass(frozen=True)
+class Caution:
+    """A warning that must not be overlooked."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Listing:
-    """Preformatted text, folded away under its title."""
+    """Preformatted text. On a screen it is folded away under its title."""
 
     title: str
     text: str
 
 
-Block: TypeAlias = str | Table | Tiles | Plot | Listing
+Block: TypeAlias = str | Table | Tiles | Caution | Plot | Listing
 """A `str` is a paragraph of text; a `markupsafe.Markup` is taken as HTML."""
 
 
@@ -52,4 +64,22 @@ class Section:
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
-    return templates.get_template("page.html").render(title=title, sections=sections)
+    page = templates.get_template("page.html")
+    return encodable(page.render(title=title, sections=sections, parts=_parts))
+
+
+def encodable(text: str) -> str:
+    """`text` with the bytes of file names that are not UTF-8 spelled out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _parts(table: Table) -> list[Table]:
+    """A wide table as several of about equal width, each with all the labels."""
+    numeric = table.numeric
+    figures = [column for column, is_figure in enumerate(numeric) if is_figure]
+    parts = []
+    for own in np.array_split(figures, math.ceil(len(figures) / MAX_FIGURE_COLUMNS) or 1):
+        kept = [not is_figure or column in own for column, is_figure in enumerate(numeric)]
+        header, *rows = ([*compress(line, kept)] for line in (table.header, *table.rows))
+        parts.append(replace(table, header=header, rows=rows))
+    return parts

@@ -4,19 +4,26 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 # Told apart with the common kinds of colour blindness (after Okabe and Ito).
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#8c8c8c")
+_DASH = 4  # In line widths.
 
 
 @dataclass(frozen=True)
 class Plot:
-    """An image for a page. The legend's labels are set as HTML text, in any script."""
+    """Images that stand side by side on a page, and one under another on a phone.
 
-    source: str
+    The legend's labels are set as HTML text, in any script.
+    """
+
+    images: Sequence[tuple[str, str]]
+    """Pairs of a data URL and what it shows."""
     caption: str
     legend: Sequence[tuple[str, str]] = ()
     """Pairs of a colour and its label."""
@@ -29,17 +36,47 @@ def new_figure(width_in: float = 9.0, height_in: float = 3.2) -> Figure:
 def tidy(axes: Axes) -> None:
     """Lighten a chart's frame, and put a faint grid behind it."""
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e4e7eb", linewidth=0.8)
+    axes.grid(color="#808080", alpha=0.22, linewidth=0.8)
     axes.set_axisbelow(True)
 
 
+def panel() -> Axes:
+    """One part of a chart, in a figure of its own."""
+    axes = new_figure(3.7, 2.9).subplots()
+    tidy(axes)
+    return axes
+
+
+def step_curves(
+    axes: Axes, places: ArrayLike, curves: Sequence[ArrayLike], colours: Sequence[str]
+) -> None:
+    """Draw rising curves so that, where some coincide, their colours take turns."""
+    for index, (curve, colour) in enumerate(zip(curves, colours, strict=False)):
+        # Rising steps have come equally far wherever they meet, so the dashes never coincide.
+        own_turn = (-index * _DASH, (_DASH, (len(curves) - 1) * _DASH))
+        for layer, style in enumerate(("solid", own_turn), 2):
+            axes.step(places, curve, where="post", color=colour, lw=2, ls=style, zorder=layer)
+
+
+def chart(panels: Sequence[Axes], caption: str, legend: Sequence[tuple[str, str]] = ()) -> Plot:
+    return Plot([(_png_url(axes.figure), _subject(axes)) for axes in panels], caption, legend)
+
+
 def plot(figure: Figure, caption: str, legend: Sequence[tuple[str, str]] = ()) -> Plot:
-    return Plot(data_url("image/png", image_bytes(figure, "png", dpi=160)), caption, legend)
+    return Plot([(_png_url(figure), caption)], caption, legend)
 
 
-def image_bytes(figure: Figure, kind: str, *, dpi: float) -> bytes:
+def _png_url(figure: Any) -> str:
+    return data_url("image/png", image_bytes(figure, "png", dpi=200, transparent=True))
+
+
+def _subject(axes: Axes) -> str:
+    return ", ".join(filter(None, [axes.get_title(), axes.get_ylabel(), axes.get_xlabel()]))
+
+
+def image_bytes(figure: Figure, kind: str, *, dpi: float, transparent: bool = False) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=dpi)
+    figure.savefig(buffer, format=kind, dpi=dpi, transparent=transparent)
     return buffer.getvalue()
 
 

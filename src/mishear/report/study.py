@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mishear.experiments.tables import Cell, Table, cell
 from mishear.report.page import Block, Section, Tile, Tiles
-from mishear.report.plots import COLOURS, Plot, new_figure, plot, tidy
+from mishear.report.plots import COLOURS, Plot, chart, panel
 from mishear.report.summaries import AUDIBILITY
 from mishear.study.analysis import Findings
 from mishear.study.answers import COUNTED
@@ -149,8 +149,8 @@ def _plots(findings: Findings) -> list[Plot]:
     shown = {version for _, version, *_ in scores}
     versions = [version for version in _versions(findings) if version in shown]
     colours = {version: COLOURS[at % len(COLOURS)] for at, version in enumerate(versions)}
-    figure = new_figure()
-    for axes, kind in zip(figure.subplots(1, len(kinds), squeeze=False)[0], kinds, strict=True):
+    panels = [panel() for _ in kinds]
+    for axes, kind in zip(panels, kinds, strict=True):
         points = [
             (key[3], fmean(own), colours[key[1]]) for key, own in scores.items() if key[0] == kind
         ]
@@ -158,6 +158,5 @@ def _plots(findings: Findings) -> list[Plot]:
         axes.scatter(nmr_db, shares, c=tints, alpha=0.75, linewidths=0)
         axes.set(xlabel="NMR (dB)", title=_SHARES[kind], ylim=(-0.05, 1.05))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        tidy(axes)
     caption = "Each point is one example: its share of answers against its noise-to-mask ratio."
-    return [plot(figure, caption, [(colour, version) for version, colour in colours.items()])]
+    return [chart(panels, caption, [(colour, version) for version, colour in colours.items()])]
