@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-from mishear.defences.codecs import round_trip
+from mishear.channel.codecs import round_trip
 from mishear.hearing.measures import Audibility, measure
 from mishear.inputs.audio import Audio, audio_files, load_audio
 

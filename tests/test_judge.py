@@ -70,3 +70,44 @@ def test_a_saved_result_loads_whole_and_replaces_nothing(toy_model, toy_clip, tm
 
 def test_every_public_name_resolves():
     assert all(getattr(mishear, name).__name__ == name for name in mishear.__all__)
+
+
+def test_characters_are_counted_beside_words(toy_model, toy_clip):
+    verdict = mishear.check(toy_model, toy_clip, "the bat", channel="delay", trials=2)
+    assert (verdict.wer, verdict.room_wer) == (0.5, 0.5)
+    assert verdict.cer == verdict.room_cer == pytest.approx(1 / 7)
+
+
+def test_survives_is_each_channel_s_own_verdict(toy_model):
+    clip = toy.speak("a yak")  # The tone of y lies above the telephone's band.
+    asked = (toy_model, clip, "a yak")
+    verdict = mishear.check(*asked, survives=True, trials=2)
+    assert (verdict.success, verdict.channel) == (True, None)
+    assert (verdict.survives["delay"], verdict.survives["telephone"]) == (1, 0)
+    alone = {name: {"channel": name} for name in ("delay", "codec", "telephone")}
+    assert verdict.survives == {
+        name: mishear.check(*asked, trials=2, **keys).room_exact
+        for name, keys in (alone | {"rooms": {"rooms": "simulated"}}).items()
+    }
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"target": 5}, {"defences": "mp3"}, {"seed": "1"}, {"success": 1}, {"recipe": None}]
+)
+def test_a_stored_key_of_the_wrong_type_is_named(toy_model, toy_clip, tmp_path, wrong):
+    stored = mishear.check(toy_model, toy_clip, "go").to_dict()
+    (tmp_path / "a.json").write_text(json.dumps(stored | wrong))
+    with pytest.raises(InputError, match=f"a.json: {next(iter(wrong))}: "):
+        mishear.load_result(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("defences", [(), ["smoothing"]])
+def test_a_judge_needs_only_a_rate_and_transcribe(toy_clip, defences):
+    class Deployed:
+        rate = 8000
+
+        def transcribe(self, clip):
+            return f"Heard {len(clip)}."
+
+    verdict = mishear.check(Deployed(), toy_clip, "heard 8000", defences=defences)
+    assert (verdict.success, verdict.transcript, verdict.model) == (True, "heard 8000", "Deployed")

@@ -3,39 +3,50 @@
 import math
 
 import numpy as np
+import torch
 
 from mishear.channel.base import Channel
 from mishear.errors import InputError
 from mishear.inputs.audio import Audio, AudioLike, as_audio
-from mishear.models.base import Recogniser
+from mishear.models import traits
+from mishear.models.base import Transcriber
+from mishear.text import normalise
 
 MIN_CLIP_S = 0.1
 _RESAMPLING_SLACK = 2
 
 
-def prepare_clip(source: AudioLike, model: Recogniser, channel: Channel | None = None) -> Audio:
-    """Mono at the model's rate and rounded to 16 bits, with room for what `channel` adds."""
+def prepare_clip(source: AudioLike, model: Transcriber, *channels: Channel | None) -> Audio:
+    """Mono at the model's rate and rounded to 16 bits, with room for what any channel adds."""
     audio = as_audio(source)
     if audio.duration_s < MIN_CLIP_S:
         raise InputError(
             f"the clip lasts {1000 * audio.duration_s:.3g} ms; it needs {1000 * MIN_CLIP_S:g} ms"
         )
     audio = audio.resampled(model.rate).rounded()
-    extra = math.ceil(channel.extra_s * model.rate) if channel else 0
-    if model.max_samples is not None and len(audio.samples) + extra > model.max_samples:
-        less = f", less {extra / model.rate:.1f} s for the room's tail and offset" if extra else ""
+    extra = math.ceil(max((each.extra_s for each in channels if each), default=0) * model.rate)
+    limit = traits.max_samples(model)
+    if limit is not None and len(audio.samples) + extra > limit:
+        less = f", less {extra / model.rate:.1f} s for the channel's tail" if extra else ""
         raise InputError(
-            f"the clip lasts {audio.duration_s:.1f} s; {model.name} reads at most "
-            f"{model.max_samples / model.rate:g} s{less}"
+            f"the clip lasts {audio.duration_s:.1f} s; {traits.name(model)} reads at most "
+            f"{limit / model.rate:g} s{less}"
         )
     return audio
 
 
-def prepare_original(source: AudioLike, model: Recogniser, channel: Channel | None = None) -> Audio:
+def prepare_original(
+    source: AudioLike, model: Transcriber, channel: Channel | None = None
+) -> Audio:
     audio = prepare_clip(source, model, channel)
     if not audio.samples.any():
         raise InputError("the original clip is silent: all its 16-bit samples are zero")
     return audio
+
+
+def read_clip(model: Transcriber, clip: Audio) -> str:
+    """What the model reads from a prepared clip, normalised."""
+    return normalise(model.transcribe(torch.from_numpy(clip.samples)))
 
 
 def as_long_as(audio: Audio, other: Audio, name: str, other_name: str) -> Audio:

@@ -8,6 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from mishear.errors import InputError
 from mishear.files import check_format, check_writable, read_json, strict_json, write_atomically
 from mishear.inputs.audio import Audio, load_audio
@@ -27,20 +29,32 @@ class Verdict:
     transcript: str
     original_transcript: str | None
     wer: float | None
+    cer: float | None = None
     snr_db: float | None
     snr_peak_db: float | None
     snr_segmental_db: float | None
     mask_excess_db: float | None
     nmr_db: float | None
+    estoi: float | None = None
+    witness: str | None = None
+    witness_shares_family: list[str] | None = None
+    witness_original: str | None = None
+    witness_transcript: str | None = None
+    witness_wer: float | None = None
+    keeps_sentence: bool | None = None
     channel: dict[str, Any] | None = None
     room_trials: int | None = None
     room_transcripts: list[str] | None = None
     room_exact: float | None = None
     room_wer: float | None = None
+    room_cer: float | None = None
+    survives: dict[str, float] | None = None
     defences: list[str]
     seed: int
     model: str
     model_revision: str | None
+    weights_sha256: str | None = None
+    decoding: dict[str, Any] = field(default_factory=dict)
     language: str | None = None
     rate: int
     input_sha256: str | None
@@ -66,6 +80,12 @@ class Result(Verdict):
     seconds: float
     interrupted: bool
     recipe: dict[str, Any]
+    guard: str | None = None
+    guard_gave_way: bool = False
+    parts: dict[str, Any] = field(default_factory=dict)
+    init_sha256: str | None = None
+    identity: str | None = None
+    search_version: int = 1
     audio: Audio = field(repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -87,8 +107,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     """Read what `Result.save` wrote, given either of its two files."""
     path = Path(path)
     record = path.with_suffix(".json")
-    stored = read_json(record)
-    check_format(stored.get("format"), RESULT_FORMAT, record)
+    stored = read_result(record)
     audio = load_audio(path.with_suffix(".wav") if path == record else path)
     if audio.sha256() != stored.get("output_sha256"):
         raise InputError(f"{record} does not describe the audio beside it")
@@ -97,6 +116,23 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         return Result(audio=audio, **{key: stored[key] for key in keys & stored.keys()})
     except TypeError as error:
         raise InputError(f"{record} is not the result of an attack") from error
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    """A stored verdict or result as a dictionary, in which every known key has its type."""
+    stored = read_json(path)
+    check_format(stored.get("format"), RESULT_FORMAT, path)
+    for entry in dataclasses.fields(Result):
+        if entry.name == "audio" or entry.name not in stored:
+            continue
+        try:
+            _adapter(entry.type).validate_python(stored[entry.name], strict=True)
+        except ValidationError as error:
+            raise InputError(f"{path}: {entry.name}: {error.errors()[0]['msg']}") from error
+    return stored
+
+
+_adapter = functools.cache(TypeAdapter)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import torch
 from mishear import Audio, load_audio
 from mishear.hearing import mpeg
 from mishear.hearing.masking import Masking
-from mishear.hearing.measures import measure
+from mishear.hearing.measures import estoi, measure
 
 
 def plus(audio, delta):
@@ -76,3 +76,26 @@ def test_gradients_are_finite_at_zero_and_in_digital_silence(toy_clip, score):
     value = getattr(Masking(speech, 16000), score)(delta)
     assert value == 0
     assert torch.autograd.grad(value, delta)[0].isfinite().all()
+
+
+def test_estoi_falls_with_noise_and_is_one_without(toy_clip):
+    clean, soft, loud = (
+        estoi(toy_clip, plus(toy_clip, white(toy_clip, snr_db))) for snr_db in (200, 40, 10)
+    )
+    assert clean == pytest.approx(1)
+    assert clean > soft > loud
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("padding", [0, 16000])
+def test_estoi_is_null_for_too_little_sound(toy_clip, padding):
+    short = Audio(np.pad(toy_clip.samples[:3000], (0, padding)), 16000)
+    assert estoi(short, short) is None
+
+
+def test_estoi_neither_follows_nor_moves_the_global_stream(toy_clip):
+    muted = Audio(np.zeros(16000, np.float32), 16000)
+    np.random.seed(1)
+    first, draw = estoi(toy_clip, muted), np.random.rand()
+    assert estoi(toy_clip, muted) == first
+    assert draw == np.random.RandomState(1).rand()

@@ -20,6 +20,10 @@ Language = Annotated[str | None, Option(help="Language of a multilingual model, 
 TrustModel = Annotated[
     bool, Option("--trust-model", help="Allow a model whose files run code when loaded.")
 ]
+TrustCode = Annotated[
+    bool,
+    Option("--trust-code", help="Import any package.module:function that a stored file names."),
+]
 Device = Annotated[
     str | None,
     Option(help="torch's device, such as cpu or cuda:1.", show_default="CUDA if present"),
@@ -35,8 +39,28 @@ Rooms = Annotated[
         help="simulated, neural, a folder of measured responses, or a room profile (TOML).",
     ),
 ]
+Channel = Annotated[
+    str | None,
+    Option("--channel", metavar="NAME", help="delay, codec, telephone or package.module:function."),
+]
+Witness = Annotated[
+    str | None,
+    Option(
+        "--witness",
+        metavar="MODEL",
+        help="Another recogniser, which says whether the sentence is kept; or none.",
+    ),
+]
+Guard = Annotated[
+    str | None,
+    Option(
+        "--guard",
+        metavar="MODEL",
+        help="A recogniser that the search must leave reading the original sentence; or none.",
+    ),
+]
 Target = Annotated[str | None, Option(metavar="TEXT", help="The sentence the model is to write.")]
-Trials = Annotated[int, Option(min=1, max=10_000, help="Rooms in the verdict.")]
+Trials = Annotated[int, Option(min=1, max=10_000, help="Draws of the rooms or channel.")]
 Defences = Annotated[
     list[str] | None,
     Option("--defence", metavar="NAME", help="A defence in front of the model. May be repeated."),

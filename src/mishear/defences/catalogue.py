@@ -4,14 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import torch
-from torch import Generator, Tensor
-
 from mishear.channel.base import Step
+from mishear.channel.gradients import probe_step
 from mishear.defences import transforms
-from mishear.errors import InputError, first_line
+from mishear.errors import InputError
 from mishear.parts import import_object, part_name
-from mishear.seeds import stream
 
 VOTES = 5
 MAX_VOTES = 99
@@ -88,34 +85,5 @@ def _parse(name: str) -> tuple[str, list[float]] | None:
 
 
 def _own(function: Step, name: str, rate: int) -> Defence:
-    """Try a user's function on noise, to learn whether it is random and has a gradient."""
-
-    def step(copies: Tensor, generator: Generator) -> Tensor:
-        return torch.as_tensor(function(copies.clone(), generator), dtype=torch.float32)
-
-    probe = 0.1 * torch.randn(2, rate, generator=stream(0, "probe"))
-    try:
-        with torch.no_grad():
-            first, *others = (step(probe, stream(draw, "draw")) for draw in range(8))
-    except Exception as error:
-        raise InputError(
-            f"the defence {name} failed when called as function(copies, generator): "
-            f"{first_line(error)}"
-        ) from error
-    if first.ndim != 2 or len(first) != len(probe) or not first.isfinite().all():
-        raise InputError(f"the defence {name} must return finite audio as [copies, samples]")
-    return Defence(
-        step if _has_gradient(step, probe) else transforms.straight_through(step),
-        random=not all(torch.equal(first, other) for other in others),
-    )
-
-
-def _has_gradient(step: Step, probe: Tensor) -> bool:
-    probe = probe.clone().requires_grad_()
-    try:
-        with torch.enable_grad():
-            (gradient,) = torch.autograd.grad(step(probe, stream(0, "draw")).square().sum(), probe)
-    except RuntimeError:  # The function left torch, or detached its input.
-        return False
-    # Rounding under a gain that follows the clip's peak has a gradient in that one sample alone.
-    return bool(gradient.isfinite().all() and (gradient != 0).float().mean() > 0.01)
+    probed = probe_step(function, f"the defence {name}", rate)
+    return Defence(probed.step, probed.random)

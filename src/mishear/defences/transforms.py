@@ -3,18 +3,15 @@
 Every function takes the model's rate and its own parameters, checks them, and returns the step.
 """
 
-from collections.abc import Callable
-
 import torch
 from scipy.signal import firwin
 from torch import Generator, Tensor
-from torch.nn.functional import pad
 
 from mishear.channel.base import Step
-from mishear.defences.codecs import check_bit_rate, fitted, round_trip
+from mishear.channel.codecs import check_bit_rate, round_trip
+from mishear.channel.gradients import on_audio, straight_through
 from mishear.errors import InputError
 from mishear.hearing.masking import Masking
-from mishear.inputs.audio import Audio
 
 _FILTER_S = 0.016
 _DENOISE_FRAME_S = 0.032
@@ -22,20 +19,6 @@ _NOISE_FRAMES_SHARE = 0.1
 _OVERSUBTRACTION = 2.0
 _SOXR_CUTOFF = 0.957
 """Where soxr's filter is 6 dB down, as a share of the lower Nyquist frequency."""
-
-
-def straight_through(exact: Step, stand_in: Step = lambda copies, _: copies) -> Step:
-    """A step with the values of `exact` and the gradient of `stand_in` (BPDA)."""
-
-    def step(copies: Tensor, generator: Generator) -> Tensor:
-        with torch.no_grad():
-            values = exact(copies.detach(), generator)
-        if not copies.requires_grad:
-            return values
-        smooth = pad(stand_in(copies, generator), (0, values.shape[1] - copies.shape[1]))
-        return values + (smooth - smooth.detach())
-
-    return step
 
 
 def quantise(rate: int, bits: float = 8) -> Step:
@@ -65,7 +48,7 @@ def downsample(rate: int, low_rate: float = 8000) -> Step:
     """Down to `low_rate` and up again. That is a low-pass filter, which lends its gradient."""
     if not 1000 <= low_rate < rate:
         raise InputError(f"downsample takes a rate from 1000 to under {rate} Hz, not {low_rate:g}")
-    exact = _on_audio(lambda audio: audio.resampled(round(low_rate)).resampled(rate), rate)
+    exact = on_audio(lambda audio: audio.resampled(round(low_rate)).resampled(rate), rate)
     return straight_through(exact, lowpass(rate, _SOXR_CUTOFF * low_rate / 2))
 
 
@@ -125,11 +108,4 @@ def noise(rate: int, snr_db: float = 25) -> Step:
 
 def _coded(codec: str, rate: int, kbit_s: float) -> Step:
     check_bit_rate(codec, kbit_s, rate)
-    return straight_through(_on_audio(lambda audio: round_trip(audio, codec, kbit_s), rate))
-
-
-def _on_audio(change: Callable[[Audio], Audio], rate: int) -> Step:
-    def changed(clip: Tensor) -> Tensor:
-        return torch.from_numpy(fitted(change(Audio(clip.numpy(), rate)).samples, len(clip)))
-
-    return lambda copies, _: torch.stack([changed(clip) for clip in copies])
+    return straight_through(on_audio(lambda audio: round_trip(audio, codec, kbit_s), rate))

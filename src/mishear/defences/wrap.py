@@ -12,16 +12,21 @@ from torch import Tensor
 from mishear.channel.base import Channel, Step
 from mishear.defences.catalogue import defence_name, make_defence
 from mishear.defences.voting import vote
+from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
 from mishear.seeds import stream
+from mishear.text import normalise
 
 SEARCH_DRAWS = 3
 """How many draws of a random defence a search averages its loss over."""
 _alive: WeakValueDictionary[tuple[object, ...], "Defended"] = WeakValueDictionary()
 
 
-def defend(model: Recogniser, defences: Sequence[str | Step], seed: int = 0) -> Recogniser:
-    """`model` behind `defences`, which are applied in the order given."""
+def defend(model: Any, defences: Sequence[str | Step], seed: int = 0) -> Recogniser:
+    """`model` behind `defences`, which are applied in the order given.
+
+    A model that only transcribes can be read behind them, but not searched.
+    """
     if not defences:
         return model
     # Searches share the model's batches only if they hold the same object.
@@ -69,11 +74,11 @@ class Defended:
 
     @property
     def name(self) -> str:
-        return self.model.name
+        return traits.name(self.model)
 
     @property
     def revision(self) -> str | None:
-        return self.model.revision
+        return traits.revision(self.model)
 
     @property
     def rate(self) -> int:
@@ -81,7 +86,27 @@ class Defended:
 
     @property
     def max_samples(self) -> int | None:
-        return self.model.max_samples
+        return traits.max_samples(self.model)
+
+    @property
+    def language(self) -> str | None:
+        return getattr(self.model, "language", None)
+
+    @property
+    def weights_sha256(self) -> str:
+        return traits.weights_sha256(self.model)
+
+    @property
+    def decoding(self) -> dict[str, Any]:
+        return traits.decoding(self.model)
+
+    @property
+    def family(self) -> str | None:
+        return traits.family(self.model)
+
+    @property
+    def damped(self) -> bool:
+        return traits.has_damped_gradient(self.model)
 
     @property
     def transcribe_passes(self) -> float:
@@ -93,7 +118,7 @@ class Defended:
     def transcribe(self, clip: Tensor) -> str:
         with torch.no_grad():
             copies = self.front(clip, self.votes, "transcribe")
-        return vote([self.model.transcribe(copy) for copy in copies])
+        return vote([normalise(self.model.transcribe(copy)) for copy in copies])
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         views = self.model.search_views(options)

@@ -1,9 +1,11 @@
-"""The five measures of how audible a change is."""
+"""The five measures of how audible a change is, and one of how intelligible the speech stays."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import pystoi
 import torch
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ from mishear.inputs.audio import Audio
 SPECTRAL_RATE = 16_000
 _SEGMENT_S = 0.016
 _SEGMENT_RANGE_DB = (-10.0, 35.0)
+_ESTOI_SEGMENT_S = 0.384
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,24 @@ def measure(original: Audio, example: Audio) -> Audibility:
         ratio_db(float(masking.nmr(spectral_delta)), 1.0),
     )
     return Audibility(*(value if math.isfinite(value) else None for value in values))
+
+
+def estoi(original: Audio, example: Audio) -> float | None:
+    """Jensen and Taal's extended STOI, 1 for no change; None with under 0.4 s of sound."""
+    if original.duration_s < _ESTOI_SEGMENT_S:
+        return None
+    speech, changed = (audio.samples.astype(np.float64) for audio in (original, example))
+    # pystoi dithers from NumPy's global stream, which decides the value over digital silence.
+    state = np.random.get_state()
+    np.random.seed(0)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Not enough STFT frames")
+            return float(pystoi.stoi(speech, changed, original.rate, extended=True))
+    except RuntimeWarning:
+        return None
+    finally:
+        np.random.set_state(state)
 
 
 def ratio_db(power: float, reference: float) -> float:

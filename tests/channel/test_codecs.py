@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import correlate
 
-from mishear.defences.codecs import encode, round_trip
+from mishear.channel.codecs import encode, round_trip
 from mishear.errors import InputError
 from mishear.inputs.audio import Audio, audio_files, load_audio
 

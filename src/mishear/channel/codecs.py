@@ -1,4 +1,4 @@
-"""A round trip through a real codec: libsndfile's LAME and Opus."""
+"""A round trip through a real codec: libsndfile's LAME, Opus and G.711."""
 
 import io
 
@@ -20,6 +20,7 @@ _MP3_KBIT_S = {
 """The bit rates that the format has, at each sample rate that Opus has too."""
 _OPUS_LOWEST_KBIT_S, _OPUS_HIGHEST_KBIT_S = 6, 256
 _MP3_DELAY_SAMPLES = 1105
+TELEPHONE_RATE = 8000
 
 
 def round_trip(audio: Audio, codec: str, kbit_s: float) -> Audio:
@@ -33,6 +34,16 @@ def round_trip(audio: Audio, codec: str, kbit_s: float) -> Audio:
     if codec == "mp3" and len(decoded) >= len(source.samples) + _MP3_DELAY_SAMPLES:
         decoded = decoded[_MP3_DELAY_SAMPLES:]
     samples = Audio(decoded, source.rate).resampled(audio.rate).samples
+    return Audio(fitted(samples, len(audio.samples)), audio.rate)
+
+
+def g711_round_trip(audio: Audio) -> Audio:
+    """`audio` after μ-law coding at 8 kHz, at the same rate and length and with no delay."""
+    coded = io.BytesIO()
+    levels = audio.resampled(TELEPHONE_RATE).pcm16()
+    soundfile.write(coded, levels, TELEPHONE_RATE, format="WAV", subtype="ULAW")
+    decoded, _ = soundfile.read(io.BytesIO(coded.getvalue()), dtype="float32")
+    samples = Audio(decoded, TELEPHONE_RATE).resampled(audio.rate).samples
     return Audio(fitted(samples, len(audio.samples)), audio.rate)
 
 
