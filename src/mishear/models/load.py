@@ -11,6 +11,7 @@ from mishear.errors import InputError, first_line
 from mishear.files import read_json
 from mishear.models.base import Recogniser
 from mishear.models.ensemble import Ensemble
+from mishear.models.families import adapt, find_adapter
 from mishear.models.hub import Location, quiet_transformers
 from mishear.models.names import DEFAULT_MODEL
 from mishear.parts import import_object, is_reference, users_code
@@ -88,12 +89,8 @@ def _from_files(
             from mishear.models.whisper.model import load_whisper
 
             return load_whisper(location, language=language, device=device, trust=trust)
-        if any(each.endswith("ForCTC") for each in architectures):
-            from mishear.models.ctc.waveform import load_hf_ctc
-
-            return load_hf_ctc(
-                location.name, revision=location.revision, device=device, trust=trust
-            )
+        if adapter := find_adapter(architectures):
+            return _from_transformers(location, adapter.auto_class, device, trust)
     if hyperparams := location.file("hyperparams.yaml"):
         from mishear.models.speechbrain.model import load_speechbrain
 
@@ -109,6 +106,27 @@ def _from_files(
         f"{location.name} ({kind}) is not a speech recogniser that mishear knows: give a CTC, "
         "Whisper or SpeechBrain model, or wrap it and give package.module:factory"
     )
+
+
+def _from_transformers(
+    location: Location, auto_class: str, device: torch.device, trust: bool
+) -> Recogniser:
+    import transformers
+
+    name, source = location.name, {"revision": location.revision, "trust_remote_code": trust}
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(name, **source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+    network, loading = getattr(transformers, auto_class).from_pretrained(
+        name,
+        dtype=torch.float32,
+        use_safetensors=None if trust else True,
+        output_loading_info=True,
+        **source,
+    )
+    if any(key.startswith(("lm_head", "ctc_head")) for key in loading["missing_keys"]):
+        raise InputError(f"{name} has no trained CTC head: choose a model tuned for recognition")
+    network.requires_grad_(False).eval().to(device)
+    return adapt(network, extractor, tokenizer, name=name, revision=location.commit("config.json"))
 
 
 def _explain(name: str, error: Exception, trust: bool) -> str:

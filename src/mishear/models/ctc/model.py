@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -19,20 +19,22 @@ from mishear.models.base import (
     batch_samples_for,
     evaluating,
     exact_arithmetic,
+    require_finite,
     search_dtype,
 )
 from mishear.models.ctc.loss import ctc_losses, frames_needed
-from mishear.text import normalise
+from mishear.models.damping import USUAL_SHARES, damp
+from mishear.models.vocabulary import Vocabulary
+from mishear.models.weights import weights_digest
 
 ClipLogits: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 """From clips of any lengths to their float32 [frames, tokens] logits on the CPU."""
 
 
 @dataclass(frozen=True)
-class Alphabet:
+class Alphabet(Vocabulary):
     """The text that each logit stands for."""
 
-    tokens: tuple[str, ...]
     blank: int
 
     @property
@@ -42,19 +44,7 @@ class Alphabet:
     def decode(self, logits: Tensor) -> str:
         """Greedy decoding of [frames, tokens]."""
         path = (token for token, _ in itertools.groupby(logits.argmax(-1).tolist()))
-        return normalise("".join(self.tokens[token] for token in path if token != self.blank))
-
-    def spell(self, text: str) -> tuple[int, ...]:
-        ids = {t.lower(): i for i, t in enumerate(self.tokens) if i != self.blank and len(t) == 1}
-        missing = sorted(set(text) - set(ids))
-        if missing:
-            letters = "".join(sorted(set(normalise("".join(ids))) - {" "}))
-            known = letters if len(letters) <= 60 else f"{letters[:60]}…"
-            raise InputError(
-                f"the model cannot write {', '.join(map(repr, missing[:20]))}: spell numbers as "
-                f"words and use only its letters ({known})"
-            )
-        return tuple(ids[letter] for letter in text)
+        return self.read([token for token in path if token != self.blank])
 
 
 @dataclass(frozen=True)
@@ -78,16 +68,18 @@ class CtcModel:
     `logits` maps float32 [batch, samples] on `device` to [batch, frames, tokens], input
     normalisation included. It never sees padding: only clips of equal length share a batch.
     If it is a `torch.nn.Module`, it runs in eval mode and is handed back as it came.
-    `vocabulary` holds each token's text, in order or as a mapping to its index; `word_delimiter`
-    and " " both stand for the space.
+    `vocabulary` holds each token's text, in order or as a mapping to its index, or is a
+    transformers tokenizer. `word_delimiter` and " " stand for the space, and "▁" begins a word.
+    `blank` may be the index after the last token, as in NeMo.
     """
 
     transcribe_passes = FORWARD_PASSES
+    _shares = USUAL_SHARES
 
     def __init__(
         self,
         logits: Callable[[Tensor], Tensor],
-        vocabulary: Sequence[str] | Mapping[str, int],
+        vocabulary: Sequence[str] | Mapping[str, int] | Any,
         *,
         rate: int = 16_000,
         blank: int = 0,
@@ -97,13 +89,27 @@ class CtcModel:
         device: str | torch.device = "cpu",
         max_samples: int | None = None,
     ) -> None:
-        if isinstance(vocabulary, Mapping):
-            vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-        tokens = tuple(" " if token == word_delimiter else token for token in vocabulary)
+        if not isinstance(vocabulary, Vocabulary):
+            vocabulary = Vocabulary.of(vocabulary, word_delimiter)
+        if blank != len(vocabulary.tokens):
+            blank %= len(vocabulary.tokens)
+        tokens = (*vocabulary.tokens[:blank], "", *vocabulary.tokens[blank + 1 :])
         self.name, self.revision, self.rate, self.max_samples = name, revision, rate, max_samples
-        self._alphabet = Alphabet(tokens, blank % len(tokens))
+        self._alphabet = Alphabet(tokens, blank, tokenizer=vocabulary.tokenizer)
         self._function = logits
         self._device = torch.device(device)
+
+    @property
+    def weights_sha256(self) -> str:
+        return weights_digest(self, self._function, self._alphabet)
+
+    @property
+    def damped(self) -> bool:
+        """Whether the network has residual branches, which takes a forward run to find out."""
+        samples = min(self.rate, self.max_samples or self.rate)
+        with torch.enable_grad():
+            audio = torch.linspace(-0.1, 0.1, samples)[None].requires_grad_()
+            return damp(self._differentiable_logits(audio, torch.float32), audio) > 0
 
     def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
         target = self._alphabet.spell(text)
@@ -111,10 +117,11 @@ class CtcModel:
         frames = self._frames(samples)
         if needed > frames:
             needed_s = math.ceil(10 * samples / self.rate * needed / max(frames, 1)) / 10
+            fitting = max(0, frames - needed + len(target))
             raise InputError(
                 f"the target needs {needed} frames and this {samples / self.rate:.1f} s clip has "
                 f"{frames}: use a clip of {needed_s:.1f} s or more, or at most "
-                f"{max(0, frames - needed + len(target))} characters"
+                f"{fitting * len(text) // len(target)} characters"
             )
         return target
 
@@ -133,19 +140,26 @@ class CtcModel:
 
     def _exact_logits(self, clip: Tensor) -> Tensor:
         with exact_arithmetic(self._device), self._in_eval_mode():
-            logits = self._function(clip[None].to(self._device, torch.float32))
+            logits = self._stock_logits(clip)
         if logits.ndim != 3 or logits.shape[-1] != len(self._alphabet.tokens):
             raise InputError(
                 f"{self.name} gives logits of shape {list(logits.shape)}; its vocabulary asks for "
                 f"[batch, frames, {len(self._alphabet.tokens)}]"
             )
-        return logits[0]
+        return require_finite(logits[0], self.name)
+
+    def _stock_logits(self, clip: Tensor) -> Tensor:
+        return self._function(clip[None].to(self._device, torch.float32))
 
     def _search_logits(self, dtype: torch.dtype, steered: bool) -> ClipLogits:
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
             rows: list[Tensor] = []
             for _, equally_long in itertools.groupby(clips, len):
-                rows += self._differentiable_logits(torch.stack(list(equally_long)), dtype)
+                batch = torch.stack(list(equally_long))
+                found = self._differentiable_logits(batch, dtype)
+                if steered:
+                    damp(found, batch, self._shares)
+                rows += found
             return rows
 
         return logits

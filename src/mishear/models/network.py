@@ -1,0 +1,53 @@
+"""A loaded transformers model with its extractor and tokenizer: what every adapter starts from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from mishear.models.base import evaluating, exact_arithmetic
+from mishear.models.front_ends import Inputs, checked_front_end
+from mishear.models.search_copy import search_copy
+from mishear.models.weights import weights_digest
+
+_WAV2VEC2_KIN = ("wav2vec2", "hubert", "wavlm", "data2vec", "unispeech", "sew")
+
+
+class Network:
+    """`stock` is in float32 on its device, and is always left as it came."""
+
+    def __init__(
+        self, stock: Any, extractor: Any, tokenizer: Any, *, name: str, revision: str | None
+    ) -> None:
+        self.stock, self.extractor, self.tokenizer = stock, extractor, tokenizer
+        self.name, self.revision = name, revision
+        self.rate: int = extractor.sampling_rate
+        self.device: torch.device = stock.device
+        self.front_end = checked_front_end(extractor, name)
+        self._copies: dict[torch.dtype, Any] = {}
+
+    @property
+    def family(self) -> str:
+        kind = self.stock.config.model_type
+        return "wav2vec2" if kind.startswith(_WAV2VEC2_KIN) else kind.partition("_")[0]
+
+    @property
+    def weights_sha256(self) -> str:
+        return weights_digest(self, self.stock, self.extractor, self.tokenizer)
+
+    def for_search(self, dtype: torch.dtype) -> Any:
+        if dtype not in self._copies:
+            self._copies[dtype] = search_copy(self.stock, dtype)
+        return self._copies[dtype]
+
+    @contextmanager
+    def judging(self) -> Iterator[None]:
+        with exact_arithmetic(self.device), evaluating(self.stock):
+            yield
+
+    def valid_frames(self, inputs: Inputs) -> int | None:
+        """How many of the encoder's frames the stock decoder reads; None for all of them."""
+        if not hasattr(self.stock, "_get_subsampling_output_length"):
+            return None
+        return int(self.stock._get_subsampling_output_length(inputs["attention_mask"][0].sum()))

@@ -1,0 +1,86 @@
+"""Between normalised text and a model's tokens, which may be letters or subwords."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from mishear.errors import InputError
+from mishear.text import normalise
+
+WORD_START = "▁"  # SentencePiece's mark.
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The text of each token, with the tokenizer that splits and joins text if there is one."""
+
+    tokens: tuple[str, ...]
+    """The space is " ", and a token that no transcript shows is ""."""
+    tokenizer: Any = field(default=None, kw_only=True)
+
+    @classmethod
+    def of(cls, source: Any, word_delimiter: str = "|", size: int | None = None) -> Self:
+        """From tokens in order, a mapping from token to index, or a transformers tokenizer."""
+        if isinstance(source, Mapping):
+            source = sorted(source, key=source.__getitem__)
+        if not hasattr(source, "convert_ids_to_tokens"):
+            return cls(tuple(" " if token == word_delimiter else token for token in source))
+        delimiter = getattr(source, "word_delimiter_token", None) or word_delimiter
+        unseen = {*source.all_special_tokens, None} - {source.unk_token}
+        tokens = source.convert_ids_to_tokens(list(range(size or len(source))))
+        texts = (" " if each == delimiter else "" if each in unseen else each for each in tokens)
+        return cls(tuple(texts), tokenizer=source)
+
+    def read(self, ids: Sequence[int]) -> str:
+        """Each token counts: repeats are not merged."""
+        if not self._has_subword_tokenizer:
+            return normalise("".join(self.tokens[each] for each in ids).replace(WORD_START, " "))
+        shown = [each for each in ids if self.tokens[each]]
+        return normalise(self.tokenizer.backend_tokenizer.decode(shown, skip_special_tokens=True))
+
+    def spell(self, text: str) -> tuple[int, ...]:
+        """In lower case, or in capitals for a model that has only those."""
+        capitals_first = getattr(self.tokenizer, "do_lower_case", False)  # Of its transcripts.
+        forms = (text.upper(), text) if capitals_first else (text, text.upper())
+        for ids in map(self.split, forms):
+            if self.read(ids) == normalise(text):
+                return ids
+        raise self._refusal(text)
+
+    def split(self, written: str) -> tuple[int, ...]:
+        """The tokens of `written` as it stands. What the model cannot write is lost."""
+        if not self._has_subword_tokenizer:
+            return self._longest_matches(written)
+        ids = self.tokenizer.encode(written, add_special_tokens=False)
+        return tuple(each for each in ids if each < len(self.tokens))
+
+    @property
+    def _has_subword_tokenizer(self) -> bool:
+        return hasattr(self.tokenizer, "backend_tokenizer")
+
+    def _longest_matches(self, written: str) -> tuple[int, ...]:
+        ids = {token: index for index, token in enumerate(self.tokens)}
+        for index, token in enumerate(self.tokens):
+            ids.setdefault(token.lower(), index)
+        written = "".join(c if c in ids else unicodedata.normalize("NFKD", c) for c in written)
+        longest = 1
+        if any(token.startswith(WORD_START) for token in self.tokens):
+            written = "".join(WORD_START + word for word in written.split())
+            longest = max(map(len, self.tokens))
+        found, start = [], 0
+        while start < len(written):
+            pieces = (written[start : start + size] for size in range(longest, 0, -1))
+            piece = next((each for each in pieces if each in ids), "")
+            found += [ids[piece]] if piece else []
+            start += len(piece) or 1
+        return tuple(found)
+
+    def _refusal(self, text: str) -> InputError:
+        letters = set(normalise("".join(each for each in self.tokens if len(each) == 1)))
+        missing = sorted(set(text) - letters - {" "}) or [text]
+        known = "".join(sorted(letters - {" ", WORD_START}))
+        return InputError(
+            f"the model cannot write {', '.join(map(repr, missing[:20]))}: spell numbers as "
+            f"words and use only its letters ({known if len(known) <= 60 else f'{known[:60]}…'})"
+        )
