@@ -8,6 +8,7 @@ from mishear.errors import InputError
 from mishear.models.base import Recogniser
 from mishear.models.ctc.hugging_face import HuggingFaceCtc
 from mishear.models.network import Network
+from mishear.models.transducer.model import Transducer
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,11 @@ class Adapter:
     build: Callable[[Network], Recogniser]
 
 
-ADAPTERS = (Adapter(("ForCTC",), "AutoModelForCTC", HuggingFaceCtc),)
+ADAPTERS = (
+    Adapter(("ForCTC",), "AutoModelForCTC", HuggingFaceCtc),
+    Adapter(("ParakeetForTDT",), "AutoModelForTDT", Transducer),
+    Adapter(("ParakeetForRNNT",), "AutoModelForRNNT", Transducer),
+)
 
 
 def find_adapter(architectures: Iterable[str]) -> Adapter | None:

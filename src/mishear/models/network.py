@@ -1,13 +1,16 @@
 """A loaded transformers model with its extractor and tokenizer: what every adapter starts from."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from mishear.models.base import evaluating, exact_arithmetic
-from mishear.models.front_ends import Inputs, checked_front_end
+from mishear.models.base import evaluating, exact_arithmetic, require_finite
+from mishear.models.front_ends import Inputs, checked_front_end, stock_inputs
+from mishear.models.hub import quiet_transformers
 from mishear.models.search_copy import search_copy
 from mishear.models.weights import weights_digest
 
@@ -32,10 +35,6 @@ class Network:
         kind = self.stock.config.model_type
         return "wav2vec2" if kind.startswith(_WAV2VEC2_KIN) else kind.partition("_")[0]
 
-    @property
-    def weights_sha256(self) -> str:
-        return weights_digest(self, self.stock, self.extractor, self.tokenizer)
-
     def for_search(self, dtype: torch.dtype) -> Any:
         if dtype not in self._copies:
             self._copies[dtype] = search_copy(self.stock, dtype)
@@ -51,3 +50,28 @@ class Network:
         if not hasattr(self.stock, "_get_subsampling_output_length"):
             return None
         return int(self.stock._get_subsampling_output_length(inputs["attention_mask"][0].sum()))
+
+    def generate(self, clip: Tensor, head: torch.nn.Module, **settings: Any) -> list[int]:
+        """The stock decoder's tokens. `head` is the part that gives its logits."""
+        watched = head.register_forward_hook(lambda _, __, out: require_finite(out, self.name))
+        with watched, self.judging(), quiet_transformers(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*default `max_length`")  # A transducer sets it.
+            inputs = stock_inputs(self.extractor, clip, self.device)
+            output = self.stock.generate(**inputs, **settings)
+        return getattr(output, "sequences", output)[0].tolist()
+
+
+class NetworkModel:
+    """What a recogniser says of itself that follows from its network."""
+
+    damped = True
+    max_samples: int | None = None
+
+    def __init__(self, network: Network) -> None:
+        self._network, self.family = network, network.family
+        self.name, self.revision, self.rate = network.name, network.revision, network.rate
+
+    @property
+    def weights_sha256(self) -> str:
+        network = self._network
+        return weights_digest(network, network.stock, network.extractor, network.tokenizer)

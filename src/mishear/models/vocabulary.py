@@ -1,5 +1,6 @@
 """Between normalised text and a model's tokens, which may be letters or subwords."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,13 @@ class Vocabulary:
             if self.read(ids) == normalise(text):
                 return ids
         raise self._refusal(text)
+
+    def spell_sentence(self, text: str) -> tuple[int, ...]:
+        """With a capital and a full stop, for a model that has both."""
+        plain = self.spell(text)
+        capitalised = re.sub(r"^.|\bi\b", lambda found: found[0].upper(), text)
+        sentence = self.split(f"{capitalised}.")
+        return sentence if text and "." in self.tokens and self.read(sentence) == text else plain
 
     def split(self, written: str) -> tuple[int, ...]:
         """The tokens of `written` as it stands. What the model cannot write is lost."""

@@ -9,18 +9,17 @@ from torch import Tensor
 from mishear.models.ctc.model import ClipLogits, CtcModel
 from mishear.models.ctc.wav2vec2_tuned import EXACT, STEERING, TunedWav2Vec2, is_tunable
 from mishear.models.front_ends import stock_inputs
-from mishear.models.network import Network
+from mishear.models.network import Network, NetworkModel
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 
 
-class HuggingFaceCtc(CtcModel):
-    damped = True
-
+class HuggingFaceCtc(NetworkModel, CtcModel):
     def __init__(self, network: Network) -> None:
-        self._network, self.family = network, network.family
+        NetworkModel.__init__(self, network)
         self._tuned: dict[torch.dtype, TunedWav2Vec2] = {}
-        super().__init__(
+        CtcModel.__init__(
+            self,
             network.stock,
             Vocabulary.of(network.tokenizer, size=network.stock.config.vocab_size),
             rate=network.rate,
@@ -29,10 +28,6 @@ class HuggingFaceCtc(CtcModel):
             revision=network.revision,
             device=network.device,
         )
-
-    @property
-    def weights_sha256(self) -> str:
-        return self._network.weights_sha256
 
     def _frames(self, samples: int) -> int:
         stock, inputs = self._network.stock, self._network.front_end(torch.zeros(1, samples))
