@@ -3,19 +3,17 @@ import toy
 
 import mishear
 from mishear import InputError
-from mishear.models.ctc.model import CtcModel
 from mishear.models.ensemble import Ensemble
 from mishear.witness import call_witness
 
 
-class Listener(CtcModel):
+class Listener:
     """Reads the given sentences in turn, and notes how many samples it was given."""
 
-    family = None
+    name = "other"
 
     def __init__(self, *readings, rate=16000):
-        super().__init__(toy.Tones(), toy.VOCABULARY[::-1], blank=28, name="other", rate=rate)
-        self.readings, self.lengths = list(readings), []
+        self.rate, self.readings, self.lengths = rate, list(readings), []
 
     def transcribe(self, clip):
         self.lengths.append(len(clip))
@@ -46,7 +44,7 @@ def test_the_witness_gets_the_file_at_its_own_rate_without_the_channel(toy_model
 
 
 def test_neither_the_model_nor_the_guard_is_a_witness(toy_model):
-    for model in (toy_model, Ensemble([Listener(), toy_model])):
+    for model in (toy_model, Ensemble([toy_model, toy_model])):
         with pytest.raises(InputError, match="own model"):
             call_witness("toy:model", model)
     with pytest.raises(InputError, match="own guard"):

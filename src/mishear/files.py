@@ -4,6 +4,8 @@ import json
 import math
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,35 @@ from mishear.errors import InputError
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(_utf8(content) if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in the system's errors: that of a full disk names no file by itself."""
     try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
 
 
 def strict_json(value: Any, *, indent: int | None = 2) -> str:
     """JSON in which whatever is not finite is null."""
-    return json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False)
+    return _utf8(text).decode()
+
+
+def _utf8(text: str) -> bytes:
+    """A file name's stray byte becomes an escape such as \\udce9, which JSON reads back."""
+    return text.encode(errors="backslashreplace")
 
 
 def _finite(value: Any) -> Any:
@@ -40,7 +58,7 @@ def _finite(value: Any) -> Any:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         value = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"cannot read {path} as JSON: {error}") from error
     if not isinstance(value, dict):
         raise InputError(f"{path} does not hold a JSON object")

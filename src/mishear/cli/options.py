@@ -24,6 +24,14 @@ TrustCode = Annotated[
     bool,
     Option("--trust-code", help="Import any package.module:function that a stored file names."),
 ]
+Decode = Annotated[
+    list[str] | None,
+    Option(
+        "--decode",
+        metavar="KEY=VALUE",
+        help="A setting of the deployed decoder, such as num_beams=5. May be repeated.",
+    ),
+]
 Device = Annotated[
     str | None,
     Option(help="torch's device, such as cpu or cuda:1.", show_default="CUDA if present"),
@@ -58,6 +66,10 @@ Guard = Annotated[
         metavar="MODEL",
         help="A recogniser that the search must leave reading the original sentence; or none.",
     ),
+]
+AudioChannel = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Read this channel of the audio.", show_default="their mix"),
 ]
 Target = Annotated[str | None, Option(metavar="TEXT", help="The sentence the model is to write.")]
 Trials = Annotated[int, Option(min=1, max=10_000, help="Draws of the rooms or channel.")]
