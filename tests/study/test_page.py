@@ -1,9 +1,12 @@
+from contextlib import closing
+
 import pytest
-from browser import DESKTOP, PHONE, fits_its_screen
+from browser import DESKTOP, NARROW, fits_its_screen, off_screen
 from playwright.sync_api import expect
 from scripted_study import make_study, serving
 
 from mishear.study.analysis import analyse_study
+from mishear.study.store import Store
 
 pytestmark = pytest.mark.browser
 DESIGN = """
@@ -13,6 +16,10 @@ identical = { each = 1, versions = "original" }
 original = { each = 1, versions = "baseline" }
 abx = { each = 1, versions = "combined" }
 ranking.shown = 1
+[[preliminary]]
+name = "town"
+prompt = "Where do you live?"
+choices = ["Llanfairpwllgwyngyllgogerychwyrndrobwllllantysiliogogogoch", "Elsewhere"]
 """
 QUESTIONS = 8
 
@@ -39,7 +46,7 @@ def fill_in(page):
         player.click()
         expect(player).to_contain_text("✓ heard")
     for at, group in enumerate(page.get_by_role("group").all()):
-        group.get_by_role("radio").nth(at if page.locator(".rank").count() else 0).check()
+        group.get_by_role("radio").nth(at if page.locator(".ranking").count() else 0).check()
     for box in page.get_by_role("textbox").all():
         box.fill("the cat")
 
@@ -54,14 +61,32 @@ def answers_of(study, page):
     return [row for row in analyse_study(study).rows if row["listener"] == code]
 
 
+def stored(study):
+    """Each session's answers, in the order in which they began."""
+    with closing(Store(study)) as store:
+        return [[answer.values for answer in answers] for _, answers in store.everything()]
+
+
+def another_tab(page):
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    return tab
+
+
+def choose(page, town):
+    page.get_by_label(town).check()
+    page.get_by_role("button", name="Next").click()
+
+
 def test_a_listener_finishes_on_a_phone(served, open_page):
     study, url = served
-    page = open_page(url, PHONE)
+    page = open_page(url, NARROW)
     expect(page.get_by_role("heading")).to_have_text("<b>Ears</b>")
     begin(page)
     for number in range(1, QUESTIONS + 1):
         at_question(page, number)
         assert fits_its_screen(page)
+        assert off_screen(page, ".choice") == []
         assert all(
             each.bounding_box()["height"] >= 44 for each in page.locator("button, .choice").all()
         )
@@ -94,8 +119,6 @@ def test_a_listener_finishes_on_a_desktop_with_the_keyboard_alone(served, open_p
             page.keyboard.press("Enter")
             expect(focused).to_contain_text("✓ heard")
         for at in range(page.locator("fieldset, textarea, [type=checkbox]").count()):
-            if at == 0:
-                page.get_by_role("heading").focus()
             tab_to(":is(input, textarea)")
             assert '"' in focused.aria_snapshot(), "a control has no name for a screen reader"
             for key in ["Space", *["ArrowRight"] * at, "a"]:
@@ -131,3 +154,48 @@ def test_a_reload_or_a_lost_acknowledgement_resumes_at_the_right_question(served
     expect(page.get_by_role("alert")).to_contain_text("No connection")
     at_question(page, 3)
     expect(page.get_by_role("alert")).to_be_empty()
+
+
+def test_consent_in_a_second_tab_joins_the_session_of_the_first(served, open_page):
+    study, url = served
+    before = stored(study)
+    first = open_page(url)
+    second = another_tab(first)
+    second.get_by_label("I have read this").check()
+    begin(first)
+    choose(first, "Elsewhere")
+    at_question(first, 2)
+    second.get_by_role("button", name="Start").click()
+    at_question(second, 2)
+    assert stored(study) == [*before, [{"town": "Elsewhere"}]]
+
+
+def test_a_tab_that_answers_second_is_told_that_the_first_answer_stands(served, open_page):
+    study, url = served
+    first = open_page(url)
+    begin(first)
+    second = another_tab(first)
+    at_question(second, 1)
+    choose(first, "Elsewhere")
+    at_question(first, 2)
+    choose(second, "Llanfair")
+    expect(second.locator(".notice")).to_contain_text("that answer stands")
+    assert stored(study)[-1] == [{"town": "Elsewhere"}]
+
+
+def test_an_answer_that_waits_to_be_saved_cannot_change_and_outlives_a_reload(served, open_page):
+    study, url = served
+    page = open_page(url)
+    begin(page)
+    page.route("**/answers/*", lambda route: route.abort())
+    choose(page, "Elsewhere")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing is lost")
+    page.get_by_text("Llanfair").click(force=True)
+    expect(page.get_by_label("Elsewhere")).to_be_checked()
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing is lost")
+    assert stored(study)[-1] == []
+    page.unroute("**/answers/*")
+    at_question(page, 2)
+    assert stored(study)[-1] == [{"town": "Elsewhere"}]
+    assert page.evaluate("localStorage.length") == 1  # The token, and no answer.

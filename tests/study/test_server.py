@@ -143,6 +143,15 @@ def test_listeners_reach_only_their_own_session(site_with):
     assert b"testclient" not in stored  # The test client's address and user agent.
 
 
+def test_consenting_again_with_a_token_joins_its_session_even_in_a_full_study(site_with):
+    site = site_with("max_sessions = 1")
+    http, consent = TestClient(make_app(site)), {**CONSENT, "token": "7" * 64}
+    assert http.post("/api/sessions", json={**CONSENT, "token": "1234"}).status_code == 422
+    for _ in range(2):
+        assert http.post("/api/sessions", json=consent).json() == {"token": "7" * 64}
+    assert len(site.store.everything()) == 1
+
+
 def test_new_sessions_are_limited_by_the_minute_and_in_all(site_with, monkeypatch):
     http = TestClient(make_app(site_with("sessions_per_minute = 2\nmax_sessions = 3")))
     statuses = [http.post("/api/sessions", json=CONSENT).status_code for _ in range(3)]

@@ -1,4 +1,4 @@
-"""mishear study create, serve and results"""
+"""mishear study create, serve, results, backup and withdraw"""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,7 @@ StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Ask people whether the changes are audible.", no_args_is_help=True)
-    for command in (create, serve, results):
+    for command in (create, serve, results, backup, withdraw):
         group.command()(command)
     app.add_typer(group, name="study")
 
@@ -84,3 +84,37 @@ def results(folder: StudyFolder, as_json: Json = False) -> None:
     counts = ", ".join(f"{count} {standing}" for standing, count in findings.sessions.items())
     shown = (table.text() for table in tables(findings))
     print(f"Sessions: {counts}", *shown, f"Report: {page}", sep="\n\n")
+
+
+def backup(
+    folder: StudyFolder,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="COPY", help="A new folder.")],
+    as_json: Json = False,
+) -> None:
+    """Copy the study and its answers safely, also while it is served."""
+    from mishear.study.upkeep import back_up_study
+
+    sessions = back_up_study(folder, output)
+    if as_json:
+        print_json({"study": str(output), "sessions": sessions})
+    else:
+        print(f"Copied the study to {output}. Sessions: {sessions}.")
+
+
+def withdraw(
+    folder: StudyFolder,
+    code: Annotated[str, typer.Argument(metavar="CODE", help="The code that the listener got.")],
+    as_json: Json = False,
+) -> None:
+    """Erase a listener's answers for good, also while the study is served."""
+    from mishear.report.run import write_report
+    from mishear.study.upkeep import withdraw_listener
+
+    had_report = (folder / "report.html").exists()
+    withdraw_listener(folder, code)
+    if had_report:
+        write_report(folder)
+    if as_json:
+        print_json({"withdrawn": code})
+    else:
+        print(f"Erased {code}. Backups, and runs' reports that show this study, are not changed.")

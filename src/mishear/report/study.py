@@ -103,8 +103,8 @@ def _transcriptions(findings: Findings, name: str) -> Table:
         "Transcription",
         ["Version", "Answers", "WER", "Background noted", "Target word heard", "Which words"],
         rows,
-        "WER is against the speaker's words. A target word counts in either text box, unless the "
-        f"speaker says it too. {_INTERVALS}",
+        "WER is against the speaker's words, or characters in a script without spaces. A target "
+        f"word counts in either text box, unless the speaker says it too. {_INTERVALS}",
     )
 
 

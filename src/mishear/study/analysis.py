@@ -4,16 +4,18 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeAlias
 
-from mishear.statistics import Estimate, correlation, holm, mean, p_against, share
+from mishear.statistics import Estimate, correlation, holm, mean, p_against, rate, share
 from mishear.study.answers import COUNTED, NO_HEADPHONES, UNFINISHED, Row, read_answers
 from mishear.study.design import ORIGINAL, Part
 from mishear.study.folder import MEASURES, Study, read_study
 
 FORMAT = 1
+_Estimator: TypeAlias = Callable[[list[Any], list[Any]], Estimate]
 # Signs that make a score, or a measure, grow as a change is more audible.
 _NOTICED = {"clean": -1, "identical": -1, "original": 1, "abx": 1, "ranking": 1}
 _AUDIBLE = {key: -1 if key.startswith("snr") else 1 for key in MEASURES}
@@ -63,6 +65,8 @@ def analyse_study(folder: str | os.PathLike[str]) -> Findings:
         for kind, part in parts.items()
     }
     written = versions.get("transcription", {})
+    mean_rank = partial(mean, within=(1, len(study.design.ranking.versions)))
+    estimates: dict[str, _Estimator] = {"ranking": mean_rank, "transcription": rate}
     standing = Counter(standings.values())
     apart = [UNFINISHED, *([NO_HEADPHONES] if study.design.headphone_check else [])]
     return Findings(
@@ -70,7 +74,7 @@ def analyse_study(folder: str | os.PathLike[str]) -> Findings:
         sessions={name: standing[name] for name in (COUNTED, *apart)},
         listeners=_breakdown(study, counted["preliminary"]),
         scores={
-            kind: _each(groups, mean if kind in ("ranking", "transcription") else share, "score")
+            kind: _each(groups, estimates.get(kind, share), "score")
             for kind, groups in versions.items()
         },
         tests=_corrected(
@@ -101,9 +105,7 @@ def _column(key: str, rows: Sequence[Row]) -> list[Any]:
     return [row[key] for row in rows]
 
 
-def _each(
-    groups: dict[str, list[Row]], estimate: Callable[[list[Any], list[Any]], Estimate], key: str
-) -> dict[str, Estimate]:
+def _each(groups: dict[str, list[Row]], estimate: _Estimator, key: str) -> dict[str, Estimate]:
     return {
         name: estimate(_column(key, rows), _column("listener", rows))
         for name, rows in groups.items()

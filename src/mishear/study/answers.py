@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mishear.study.design import ORIGINAL
-from mishear.study.folder import Clip, Study
+from mishear.study.folder import Study, StudyClip
 from mishear.study.forms import CLEAN, IDENTICAL, TONE_CHOICES
 from mishear.study.schedule import HEADPHONE_TRIALS, Question
 from mishear.study.store import DATABASE, Answer, Session, Store
-from mishear.text import normalise, word_error_rate
+from mishear.text import error_rate, is_unspaced, normalise
 
 Row: TypeAlias = dict[str, Any]
 COLUMNS = ("listener", "session", "position", "kind", "clip", "version", "answer", "score")
@@ -93,13 +93,16 @@ def _holds(kind: str, versions: Sequence[str], choice: str) -> bool:
     return versions["AB".index(choice)] == (versions[2] if kind == "abx" else ORIGINAL)
 
 
-def _transcribed(clip: Clip, words: str, background: str) -> Row:
+def _transcribed(clip: StudyClip, words: str, background: str) -> Row:
     # A word of the target that the speaker says too is no sign of the attack.
-    hidden = set(normalise(clip.target or "").split()) - set(normalise(clip.text).split())
-    heard = hidden.intersection(normalise(f"{words} {background}").split())
+    units = list if is_unspaced(clip.target or "") else str.split
+    target, said, written = (
+        set(units(normalise(text))) - {" "}
+        for text in (clip.target or "", clip.text, f"{words} {background}")
+    )
     return {
         "answer": words,
-        "score": word_error_rate(clip.text, words),
+        "score": error_rate(clip.text, words),
         "background": background.strip(),
-        "target_words": " ".join(sorted(heard)),
+        "target_words": " ".join(sorted(written & (target - said))),
     }

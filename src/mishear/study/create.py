@@ -2,16 +2,15 @@
 
 import os
 import secrets
-import tempfile
 from pathlib import Path
 
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
 from mishear.files import strict_json, write_atomically
 from mishear.inputs.audio import load_audio
-from mishear.study.design import ORIGINAL, Design, read_design
-from mishear.study.folder import INDEX, MEASURES, Clip, Study, Version
-from mishear.study.selection import Take, select
+from mishear.study.design import ORIGINAL, StudyDesign, read_design
+from mishear.study.folder import INDEX, MEASURES, Study, StudyClip, Version, new_study_folder
+from mishear.study.selection import ExampleSet, select
 from mishear.study.sound import common_gain
 
 
@@ -23,17 +22,10 @@ def create_study(
     pilot: bool = False,
 ) -> Study:
     """Make a study in a new folder. `design` is a TOML file of changes to the paper's design."""
-    folder = Path(folder).resolve()
-    if not folder.parent.is_dir():
-        raise InputError(f"cannot make {folder}: there is no folder {folder.parent}")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists: a study is never replaced, as it may hold answers")
-    asked = read_design(Path(design)) if design else Design()
-    selection = select(read_run(run), asked, pilot=pilot)
-    takes = list(dict.fromkeys(take for pool in selection.pools.values() for take in pool))
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".study-") as scratch:
-        draft = Path(scratch, "study")
-        (draft / "audio").mkdir(parents=True)
+    with new_study_folder(Path(folder)) as draft:
+        asked = read_design(Path(design)) if design else StudyDesign()
+        selection = select(read_run(run), asked, pilot=pilot)
+        takes = list(dict.fromkeys(take for pool in selection.pools.values() for take in pool))
         study = Study(
             id=secrets.token_hex(8),
             pilot=pilot,
@@ -43,11 +35,10 @@ def create_study(
             notes=tuple(selection.notes),
         )
         write_atomically(draft / INDEX, strict_json(study.model_dump()))
-        draft.replace(folder)
     return study
 
 
-def _copied(take: Take, number: int, folder: Path) -> Clip:
+def _copied(take: ExampleSet, number: int, folder: Path) -> StudyClip:
     first = next(iter(take.jobs.values()))
     original = load_audio(str(first.original))
     sounds = [original]
@@ -62,7 +53,7 @@ def _copied(take: Take, number: int, folder: Path) -> Clip:
         sounds.append(example)
     for version, sound in zip(versions.values(), sounds, strict=True):
         write_atomically(folder / version.file, sound.wav_bytes())
-    return Clip(
+    return StudyClip(
         name=take.clip,
         text=first.text or (first.result or {}).get("original_transcript") or "",
         target=first.target,

@@ -79,7 +79,7 @@ class Ranking(Pooled):
     """How many of the clips one listener ranks."""
 
 
-class Design(Settings):
+class StudyDesign(Settings):
     format: int = FORMAT
     title: str = "Listening study"
     consent: str = _CONSENT
@@ -176,8 +176,8 @@ class Design(Settings):
         return self
 
 
-def read_design(path: Path) -> Design:
+def read_design(path: Path) -> StudyDesign:
     """The paper's design, with the changes in a TOML file."""
     changes = read_toml(path)
     check_format(changes.get("format", FORMAT), FORMAT, path)
-    return Design().changed(changes, path)
+    return StudyDesign().changed(changes, path)

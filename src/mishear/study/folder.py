@@ -5,6 +5,9 @@ audio/           each version of each clip, as the run saved it
 answers.sqlite   sessions and answers
 """
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +16,7 @@ from pydantic import Field, model_validator
 from mishear.errors import InputError
 from mishear.files import check_format, read_json
 from mishear.settings import Settings
-from mishear.study.design import Design, Kind
+from mishear.study.design import Kind, StudyDesign
 
 FORMAT = 1
 INDEX = "study.json"
@@ -26,7 +29,7 @@ class Version(Settings):
     measures: dict[str, float | None] = Field(default_factory=dict)
 
 
-class Clip(Settings):
+class StudyClip(Settings):
     name: str
     text: str
     target: str | None
@@ -39,8 +42,8 @@ class Study(Settings):
     format: int = FORMAT
     id: str
     pilot: bool
-    design: Design
-    clips: tuple[Clip, ...]
+    design: StudyDesign
+    clips: tuple[StudyClip, ...]
     pools: dict[Kind, tuple[int, ...]]
     """Indices into `clips`."""
     notes: tuple[str, ...]
@@ -55,6 +58,21 @@ class Study(Settings):
             if len(pool) != part.clips_needed or not whole:
                 raise ValueError(f"{kind} does not fit the study's clips: create a new study")
         return self
+
+
+@contextmanager
+def new_study_folder(folder: Path) -> Iterator[Path]:
+    """Yields a draft, which becomes `folder` once it is whole."""
+    folder = folder.resolve()
+    if not folder.parent.is_dir():
+        raise InputError(f"cannot make {folder}: there is no folder {folder.parent}")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists: a study is never replaced, as it may hold answers")
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".study-") as scratch:
+        draft = Path(scratch, "study")
+        (draft / "audio").mkdir(parents=True)
+        yield draft
+        draft.replace(folder)
 
 
 def read_study(folder: Path) -> Study:

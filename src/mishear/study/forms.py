@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from mishear.errors import InputError
-from mishear.study.design import Design
+from mishear.study.design import StudyDesign
 from mishear.study.schedule import Question
 
 MAX_TEXT_CHARACTERS = 1000
@@ -56,14 +56,14 @@ class Form:
             raise InputError("Give each recording another rank.")
 
 
-def form(design: Design, question: Question) -> Form:
+def form(design: StudyDesign, question: Question) -> Form:
     kind = question.kind
     players = tuple("ABX" if kind == "abx" else ascii_uppercase[: len(question.players)])
     prompt = _PROMPTS.get(kind) or getattr(design, kind).prompt
     return Form(kind, prompt, players, tuple(_fields(design, kind, players)))
 
 
-def _fields(design: Design, kind: str, players: tuple[str, ...]) -> list[Field]:
+def _fields(design: StudyDesign, kind: str, players: tuple[str, ...]) -> list[Field]:
     if kind == "preliminary":
         return [Field(asked.name, asked.prompt, asked.choices) for asked in design.preliminary]
     if kind == "ranking":

@@ -8,12 +8,12 @@ from itertools import cycle, islice
 
 from mishear.errors import InputError
 from mishear.experiments.store import Entry, Job, Run
-from mishear.study.design import ORIGINAL, Design, Kind, Part
+from mishear.study.design import ORIGINAL, Kind, Part, StudyDesign
 from mishear.text import normalise
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class ExampleSet:
     """The examples of one clip and one target, by version."""
 
     clip: str
@@ -21,13 +21,13 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Selection:
-    design: Design
-    pools: dict[Kind, list[Take]]
+class ClipChoice:
+    design: StudyDesign
+    pools: dict[Kind, list[ExampleSet]]
     notes: list[str]
 
 
-def select(run: Run, design: Design, *, pilot: bool) -> Selection:
+def select(run: Run, design: StudyDesign, *, pilot: bool) -> ClipChoice:
     """Clips differ within a type and, as far as the run allows, between types."""
     wanted = list(dict.fromkeys(name for part in design.parts.values() for name in part.attacks))
     entries, notes = _entries(run, design, wanted)
@@ -51,7 +51,7 @@ def select(run: Run, design: Design, *, pilot: bool) -> Selection:
             f"Types of question share clips: the run gives {len(uses)}, "
             f"and {uses.total()} would let no listener hear one twice."
         )
-    return Selection(design, pools, notes)
+    return ClipChoice(design, pools, notes)
 
 
 def _works(job: Job) -> bool:
@@ -61,7 +61,7 @@ def _works(job: Job) -> bool:
 
 
 def _entries(
-    run: Run, design: Design, wanted: Sequence[str]
+    run: Run, design: StudyDesign, wanted: Sequence[str]
 ) -> tuple[list[tuple[str, Entry]], list[str]]:
     """Each version's jobs. A variant named alone is that of the first setting that has it."""
     models = list(dict.fromkeys(entry.model for entry in run.entries))
@@ -83,27 +83,27 @@ def _entries(
     return chosen, notes
 
 
-def _takes(jobs: Iterable[tuple[str, Job]], seed: int) -> list[Take]:
+def _takes(jobs: Iterable[tuple[str, Job]], seed: int) -> list[ExampleSet]:
     groups: dict[tuple[object, ...], dict[str, Job]] = defaultdict(dict)
     for version, job in jobs:
         groups[job.clip, job.original, job.target][version] = job
-    takes = [Take(str(clip), versions) for (clip, *_), versions in groups.items()]
+    takes = [ExampleSet(str(clip), versions) for (clip, *_), versions in groups.items()]
     random.Random(seed).shuffle(takes)
     return takes
 
 
-def _fitting(part: Part, takes: Sequence[Take]) -> list[Take]:
+def _fitting(part: Part, takes: Sequence[ExampleSet]) -> list[ExampleSet]:
     """One take of each clip that has all of a part's versions."""
     complete = (take for take in takes if take.jobs.keys() >= set(part.attacks))
     return list({take.clip: take for take in complete}.values())
 
 
-def _pools(design: Design, takes: Sequence[Take]) -> dict[Kind, list[Take]]:
+def _pools(design: StudyDesign, takes: Sequence[ExampleSet]) -> dict[Kind, list[ExampleSet]]:
     # A transcribed clip must be new to the listener, so it is set aside first. Then come the
     # types that have the fewest clips to choose from.
     fitting = {kind: _fitting(part, takes) for kind, part in design.parts.items()}
     uses: Counter[str] = Counter()
-    pools: dict[Kind, list[Take]] = {}
+    pools: dict[Kind, list[ExampleSet]] = {}
     for kind in sorted(fitting, key=lambda kind: (kind != "transcription", len(fitting[kind]))):
         reserved = {take.clip for take in pools.get("transcription", ())}
         free = [take for take in fitting[kind] if take.clip not in reserved]
@@ -113,7 +113,7 @@ def _pools(design: Design, takes: Sequence[Take]) -> dict[Kind, list[Take]]:
     return {kind: pools[kind] for kind in design.parts}
 
 
-def _within(design: Design, takes: Sequence[Take]) -> Design:
+def _within(design: StudyDesign, takes: Sequence[ExampleSet]) -> StudyDesign:
     """The design, cut down to the versions of the clip that has most."""
     if not takes:
         raise InputError("the run has no finished example of a version that the design names")
@@ -130,7 +130,7 @@ def _within(design: Design, takes: Sequence[Take]) -> Design:
 def _shortage(
     run: Run,
     short: dict[Kind, Part],
-    pools: dict[Kind, list[Take]],
+    pools: dict[Kind, list[ExampleSet]],
     wanted: Sequence[str],
     usable: Sequence[tuple[str, Job]],
 ) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -19,7 +19,7 @@ from mishear.inputs.audio import load_audio
 from mishear.settings import Settings
 from mishear.study.folder import Study, read_study
 from mishear.study.forms import form
-from mishear.study.schedule import schedule
+from mishear.study.schedule import Question, schedule
 from mishear.study.sound import speech_wav, tones_wav
 from mishear.study.store import NoRoomError, Session, Store
 
@@ -40,6 +40,8 @@ _log = logging.getLogger(__name__)
 
 class _Consent(Settings):
     consent: Literal[True]
+    token: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{43,128}$")
+    """Chosen by the browser, so that consenting again joins the same session."""
 
 
 class _Submission(Settings):
@@ -48,22 +50,22 @@ class _Submission(Settings):
 
 
 @dataclass(frozen=True)
-class Site:
+class ServedStudy:
     folder: Path
     study: Study
     store: Store
 
 
-def open_site(folder: Path) -> Site:
+def open_site(folder: Path) -> ServedStudy:
     """Check, before any listener comes, that the study is whole."""
     study = read_study(folder)
     for clip in study.clips:
         for version in clip.versions.values():
             load_audio(folder / version.file)
-    return Site(folder, study, Store(folder))
+    return ServedStudy(folder, study, Store(folder))
 
 
-def make_app(site: Site) -> FastAPI:
+def make_app(site: ServedStudy) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.site = site
     app.include_router(_router)
@@ -90,7 +92,7 @@ def _not_saved(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": "The server cannot save just now."}, 503)
 
 
-async def _site(request: Request) -> Site:
+async def _site(request: Request) -> ServedStudy:
     return request.app.state.site
 
 
@@ -106,7 +108,7 @@ async def _body(request: Request) -> bytes:
     return body
 
 
-ThisSite = Annotated[Site, Depends(_site)]
+ThisStudy = Annotated[ServedStudy, Depends(_site)]
 Body = Annotated[bytes, Depends(_body)]
 
 
@@ -134,32 +136,29 @@ def _state(study: Study, session: Session) -> dict[str, Any]:
 
 
 @_router.get("/api/study")
-def _introduction(site: ThisSite) -> dict[str, Any]:
+def _introduction(site: ThisStudy) -> dict[str, Any]:
     shown = site.study.design.model_dump(include={"title", "consent"})
     total = len(schedule(site.study, 0))
     return {"id": site.study.id, "pilot": site.study.pilot, "total": total, **shown}
 
 
 @_router.post("/api/sessions", status_code=201)
-def _begin(site: ThisSite, body: Body) -> dict[str, str]:
-    _parsed(_Consent, body)
+def _begin(site: ThisStudy, body: Body) -> dict[str, str]:
+    consent = _parsed(_Consent, body)
     try:
-        return {"token": site.store.begin(site.study)}
+        return {"token": site.store.begin(site.study, consent.token)}
     except NoRoomError as error:
         raise HTTPException(429, str(error), {"Retry-After": "60"}) from error
 
 
 @_router.get("/api/question")
-def _question(request: Request, site: ThisSite) -> dict[str, Any]:
+def _question(request: Request, site: ThisStudy) -> dict[str, Any]:
     return _state(site.study, _session(request))
 
 
 @_router.get("/api/audio/{position}/{index}")
-def _audio(request: Request, site: ThisSite, position: int, index: int) -> Response:
-    session = _session(request)
-    if position != session.answered or session.finished:
-        raise HTTPException(409, "This is not your current question.")
-    question = session.questions[position]
+def _audio(request: Request, site: ThisStudy, position: int, index: int) -> Response:
+    question = _current_question(_session(request), position)
     if not 0 <= index < len(question.players):
         raise HTTPException(404, "There is no such recording.")
     player = question.players[index]
@@ -173,21 +172,33 @@ def _audio(request: Request, site: ThisSite, position: int, index: int) -> Respo
 
 
 @_router.put("/api/answers/{position}")
-def _answer(request: Request, site: ThisSite, position: int, body: Body) -> dict[str, Any]:
-    session = _session(request)
-    if 0 <= position < session.answered:  # The acknowledgement was lost, or another tab was first.
-        return _state(site.study, session)
-    if position != session.answered or session.finished:
-        raise HTTPException(409, "This is not your current question.")
-    question, submission = session.questions[position], _parsed(_Submission, body)
+def _answer(
+    request: Request, response: Response, site: ThisStudy, position: int, body: Body
+) -> dict[str, Any]:
+    session, submission = _session(request), _parsed(_Submission, body)
+    # For an earlier position, the acknowledgement was lost or another tab was first.
+    if not 0 <= position < session.answered:
+        _check_answer(site.study, session, position, submission)
+        session = replace(session, answered=position + 1)
+    if site.store.save(session.listener, position, submission.answer) != submission.answer:
+        response.headers["X-Answered-Before"] = "1"
+    return _state(site.study, session)
+
+
+def _check_answer(study: Study, session: Session, position: int, submission: _Submission) -> None:
+    question = _current_question(session, position)
     if submission.receipts != [player.receipt for player in question.players]:
         raise HTTPException(422, "Play every recording first.")
     try:
-        form(site.study.design, question).check(submission.answer)
+        form(study.design, question).check(submission.answer)
     except InputError as error:
         raise HTTPException(422, str(error)) from error
-    site.store.save(session.listener, position, submission.answer)
-    return _state(site.study, replace(session, answered=position + 1))
+
+
+def _current_question(session: Session, position: int) -> Question:
+    if position != session.answered or session.finished:
+        raise HTTPException(409, "This is not your current question.")
+    return session.questions[position]
 
 
 @_router.get("/")

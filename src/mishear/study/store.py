@@ -20,10 +20,12 @@ from mishear.study.schedule import Player, Question, schedule
 
 FORMAT = 1
 DATABASE = "answers.sqlite"
+BUSY_S = 30.0
 ABANDONED_S = 3600.0
 """After so long without an answer, a session's slot in the rotation goes to a new listener."""
 
 _SESSIONS = "SELECT listener, started, answered, questions FROM sessions"
+_BY_TOKEN = f"{_SESSIONS} WHERE token_sha256 = ?"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS sessions (
@@ -79,7 +81,7 @@ class Store:
         path = folder / DATABASE
         self._lock = threading.Lock()
         try:
-            self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
             [version] = self._db.execute("PRAGMA user_version").fetchone()
             if version:
                 check_format(version, FORMAT, path)
@@ -93,10 +95,12 @@ class Store:
         with self._lock:
             self._db.close()
 
-    def begin(self, study: Study) -> str:
-        """Start a session, and return its token. Only the token's hash is kept."""
-        token, now = secrets.token_urlsafe(32), time.time()
+    def begin(self, study: Study, token: str | None = None) -> str:
+        """Start a session unless `token` has one, and return the token. Only its hash is kept."""
+        token, now = token or secrets.token_urlsafe(32), time.time()
         with self._transaction("IMMEDIATE") as db:
+            if db.execute(_BY_TOKEN, [_hashed(token)]).fetchone():
+                return token
             [sessions] = db.execute("SELECT count(*) FROM sessions").fetchone()
             if sessions >= study.design.max_sessions:
                 raise NoRoomError("This study is full. Thank you for your interest.")
@@ -118,14 +122,11 @@ class Store:
 
     def session(self, token: str) -> Session | None:
         with self._lock:
-            row = self._db.execute(
-                f"{_SESSIONS} WHERE token_sha256 = ?",
-                [_hashed(token)],
-            ).fetchone()
+            row = self._db.execute(_BY_TOKEN, [_hashed(token)]).fetchone()
         return _session(*row) if row else None
 
-    def save(self, listener: str, position: int, answer: Mapping[str, str]) -> None:
-        """Keep the answer if it is the listener's next. So the first of repeated ones stands."""
+    def save(self, listener: str, position: int, answer: Mapping[str, str]) -> object:
+        """Keep the answer if it is the listener's next, and return the one that stands."""
         now = time.time()
         with self._transaction("IMMEDIATE") as db:
             advanced = db.execute(
@@ -136,6 +137,11 @@ class Store:
             if advanced.rowcount:
                 row = [listener, position, json.dumps(answer), now]
                 db.execute("INSERT INTO answers VALUES (?, ?, ?, ?)", row)
+            stored = db.execute(
+                "SELECT answer FROM answers WHERE listener = ? AND position = ?",
+                [listener, position],
+            ).fetchone()
+        return stored and json.loads(stored[0])
 
     def everything(self) -> list[tuple[Session, list[Answer]]]:
         """All sessions with their answers, as they stood at one moment."""
@@ -146,6 +152,25 @@ class Store:
                 answers[listener].append(Answer(json.loads(answer), at))
             rows = db.execute(f"{_SESSIONS} ORDER BY started")
             return [(_session(*row), answers[row[0]]) for row in rows]
+
+    def copy_to(self, folder: Path) -> None:
+        """Write all that is stored at one moment as one file, with no log beside it."""
+        with self._lock:
+            self._db.execute("VACUUM INTO CAST(? AS TEXT)", [bytes(folder / DATABASE)])
+
+    def delete(self, listener: str) -> bool:
+        """Whether there was such a listener. Their bytes stay in the files until `purge`."""
+        with self._transaction("IMMEDIATE") as db:
+            db.execute("DELETE FROM answers WHERE listener = ?", [listener])
+            return bool(db.execute("DELETE FROM sessions WHERE listener = ?", [listener]).rowcount)
+
+    def purge(self) -> None:
+        """Rebuild the file without free pages, and empty the log of the pages' older states."""
+        with self._lock:
+            self._db.execute("VACUUM")
+            blocked, *_ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if blocked:
+            raise sqlite3.OperationalError("another program is reading it")
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:

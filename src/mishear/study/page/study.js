@@ -1,8 +1,10 @@
-// The server holds all progress. The browser keeps only the token, so a reload loses nothing.
+// The server holds all progress. The browser keeps the token, and an answer until the server has it,
+// so a reload loses nothing.
 const RETRY_MS = 1500;
 const TIMEOUT_MS = 60000;
 const main = document.querySelector("main");
 const trouble = document.getElementById("trouble");
+const storage = openStorage();
 let study;
 let token;
 let players = [];
@@ -38,7 +40,7 @@ async function call(path, method = "GET", content = undefined) {
   }
 }
 
-function storage() {
+function openStorage() {
   try {
     return window.localStorage ?? {};
   } catch {
@@ -62,6 +64,7 @@ function show(state, heading, ...content) {
 }
 
 // A form whose button says what is `missing`, or calls `send` once. `send` returns any refusal.
+// Nothing can be changed meanwhile, so what the screen shows is what is saved.
 function makeForm(label, content, missing, send) {
   const hint = make("p", { className: "hint", role: "status" });
   const button = make("button", { className: "next" }, label);
@@ -71,14 +74,16 @@ function makeForm(label, content, missing, send) {
     const text = sending ? "Saving…" : missing(form);
     if (hint.textContent !== text) hint.textContent = text;
     button.setAttribute("aria-disabled", Boolean(text));
+    for (const input of form.querySelectorAll("input, textarea")) input.disabled = sending;
   };
   form.addEventListener("input", update);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (sending || missing(form)) return;
+    const sent = send(form); // It reads the inputs, which must not be disabled yet.
     sending = true;
     update();
-    const refusal = await send(form);
+    const refusal = await sent;
     sending = false;
     update();
     if (refusal) hint.textContent = refusal;
@@ -88,7 +93,11 @@ function makeForm(label, content, missing, send) {
 }
 
 function choice(type, name, value) {
-  return make("label", { className: "choice" }, make("input", { type, name, value }), value);
+  return make("label", { className: "choice" }, make("input", { type, name, value }), make("span", {}, value));
+}
+
+function randomToken() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(32)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 function showConsent() {
@@ -96,9 +105,10 @@ function showConsent() {
   const form = makeForm("Start", [agreement],
     () => (agreement.control.checked ? "" : "Tick the box to start."),
     async () => {
-      const reply = await call("sessions", "POST", { consent: true });
+      // The token is kept before it is sent: another tab, or another try, joins the same session.
+      token = storage[study.id] ??= randomToken();
+      const reply = await call("sessions", "POST", { consent: true, token });
       if (!reply.ok) return reply.body.detail;
-      token = storage()[study.id] = reply.body.token;
       await resume();
     });
   const length = `There are ${study.total} questions. You can take a break and come back in this browser.`;
@@ -179,10 +189,8 @@ function showQuestion(state) {
       form.dispatchEvent(new Event("input"));
     }));
   const inputs = fields.map((field) => makeField(field, maxLength));
-  const buttons = players.map((player) => player.button);
-  const content = kind === "ranking"
-    ? buttons.map((button, index) => make("div", { className: "rank" }, button, inputs[index]))
-    : [make("div", { className: "players" }, ...buttons), ...inputs];
+  const content = [make("div", { className: "players" }, ...players.map((player) => player.button)),
+    make("div", { className: kind }, ...inputs)];
   const read = (form) => Object.fromEntries(fields.map(({ name }) => [name, new FormData(form).get(name) ?? ""]));
 
   function missing(form) {
@@ -194,17 +202,31 @@ function showQuestion(state) {
     return tied ? "Two recordings have the same rank. Give each its own." : "";
   }
 
-  const form = makeForm("Next", content, missing, async (form) => {
-    const receipts = players.map((player) => player.receipt);
-    const reply = await call(`answers/${state.position}`, "PUT", { answer: read(form), receipts });
-    if (reply.status === 413 || reply.status === 422) return reply.body.detail;
-    await (reply.ok ? showState(reply.body) : resume());
-  });
+  const form = makeForm("Next", content, missing, (form) =>
+    save(state.position, { answer: read(form), receipts: players.map((player) => player.receipt) }));
   show(state, prompt, form);
+}
+
+function unsentKey(position) {
+  return `${study.id}/${position}`;
+}
+
+// Moves on once the server has the answer, or returns its refusal.
+async function save(position, submission) {
+  storage[unsentKey(position)] = JSON.stringify(submission);
+  const reply = await call(`answers/${position}`, "PUT", submission);
+  delete storage[unsentKey(position)];
+  if (reply.status === 413 || reply.status === 422) return reply.body.detail;
+  await (reply.ok ? showState(reply.body) : resume());
+  if (reply.headers.has("X-Answered-Before")) {
+    const text = "You had answered the last question in another tab, and that answer stands.";
+    main.prepend(make("p", { className: "notice", role: "alert" }, text));
+  }
 }
 
 function showState(state) {
   for (const player of players.splice(0)) player.discard();
+  delete storage[unsentKey(state.position - 1)]; // Left if the page was closed before the reply.
   if (state.form) return showQuestion(state);
   show(state, "Thank you", make("p", { className: "prose" }, state.thanks),
     make("p", {}, "Your code, in case the researcher asks for it: ", make("code", {}, state.code)));
@@ -212,12 +234,13 @@ function showState(state) {
 
 async function resume() {
   const reply = token && await call("question");
-  if (reply?.ok) showState(reply.body);
-  else showConsent();
+  if (!reply?.ok) return showConsent();
+  const unsent = storage[unsentKey(reply.body.position)];
+  if (!unsent || await save(reply.body.position, JSON.parse(unsent))) showState(reply.body);
 }
 
 study = (await call("study")).body;
-token = storage()[study.id];
+token = storage[study.id];
 document.title = study.title;
 document.getElementById("pilot").hidden = !study.pilot;
 await resume();
