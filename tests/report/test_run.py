@@ -3,14 +3,34 @@ import json
 
 import numpy as np
 import pytest
-from scripted_run import TARGET, write_run
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from scripted_run import SENTENCE, TARGET, write_run
+from scripted_verdicts import ROOMS, relist, through, witnessed
 
 from mishear.errors import InputError
+from mishear.experiments.store import read_run
 from mishear.overair.store import Play
 from mishear.report.curves import success_within
+from mishear.report.examples import against_speech, spread
+from mishear.report.flatten import job_rows
+from mishear.report.plots import panel, step_curves
 from mishear.report.run import write_report
 
 LONG = "it is manifest that man is now subject"
+
+
+@pytest.fixture(autouse=True)
+def without_charts(monkeypatch):
+    """They take most of a report's time. The module's own run has them."""
+    monkeypatch.setattr("mishear.report.run.success_plots", lambda rows: [])
+
+
+def page(folder):
+    return (folder / "report.html").read_text()
+
+
+def flat(folder):
+    return [row for job in read_run(folder).jobs() for row in job_rows(job)]
 
 
 def report(folder):
@@ -175,3 +195,117 @@ def test_the_command_names_what_it_wrote(cli, tmp_path):
     assert outcome.status == 0
     assert json.loads(outcome.out)["report"] == str(tmp_path / "report.html")
     assert cli("report", tmp_path / "missing").status == 2
+
+
+def test_every_success_stands_beside_whether_it_kept_its_sentence(tmp_path):
+    def script(entry, condition):
+        if condition:  # A condition without a witness takes the attack's.
+            return {"witness": None, "keeps_sentence": None, "success": entry.clip != "clip3.wav"}
+        heard = SENTENCE if entry.clip in ("clip0.wav", "clip3.wav") else "please open"
+        return {**witnessed(heard), "witness_shares_family": ["guard"]}
+
+    keys = {"variants": ["robust"], "settings": "ab", "conditions": ["dry"]}
+    report(write_run(tmp_path, targets=(TARGET, LONG), script=script, **keys))
+    for name in ("success", "settings"):
+        assert {row["Kept"] for row in table(tmp_path, name)} == {"33.3%"}
+    assert {row["All"] for row in table(tmp_path, "targets") if row["Measure"] == "Kept"} == {
+        "33.3%"
+    }
+    assert table(tmp_path, "audibility")[0]["ESTOI"] == "0.75"
+    assert "8 of 12 successful examples lost their sentence" in page(tmp_path)
+    assert "second is of the family of the guard" in page(tmp_path)
+
+
+def test_a_run_without_a_witness_says_so(paper_run):
+    assert "For 14 of 14 successful examples, no witness says" in page(paper_run)
+
+
+def test_settings_differ_pair_by_pair_with_repeats_averaged(tmp_path):
+    def script(entry, _):
+        clip = int(entry.clip[4])
+        if (entry.setting, clip) == ("mine", 3):
+            return {"status": "skipped", "reason": "too long"}
+        gain_db = {"fast": 0, "mine": 2, "again": 4}[entry.setting]
+        lost = (entry.setting, clip) == ("again", 0)
+        return {"snr_db": 10.0 * clip + gain_db, "success": not lost}
+
+    def as_repeat(job):
+        repeat = {"setting": "mine", "repeat": int(job["setting"] == "again"), "method": "my:own"}
+        return {} if job["setting"] == "fast" else repeat
+
+    write_run(tmp_path, variants=["baseline"], settings=("fast", "mine", "again"), script=script)
+    [row] = table(report(relist(tmp_path, as_repeat)), "differences")
+    assert (row["A"], row["B"], row["Pairs"]) == ("fast, baseline", "mine", "4")
+    assert (row["Success"], row["SNR (dB)"]) == ("−12.5%", "3.2")  # (3 + 3 + 3 + 4) / 4
+    own = table(tmp_path, "success")[1]
+    assert (own["Method"], own["Variant"], own["Judged"]) == ("my:own", "–", "7 of 8")
+
+
+def test_given_examples_have_no_cost(tmp_path):
+    write_run(tmp_path, clips=1, variants=["psychoacoustic"], script=lambda *_: {"passes": 0})
+    [row] = table(report(relist(tmp_path, lambda _: {"method": "given"})), "audibility")
+    assert (row["Method"], row["Passes"]) == ("given", "–")
+
+
+def test_a_script_without_spaces_is_counted_in_characters(tmp_path):
+    def script(_, condition):
+        read = {"original_transcript": "今天天汽很好", "transcript": "请打开窗", "wer": 1.0}
+        in_rooms = through(ROOMS, ["请打开门", "请打开窗"], 0.5, wer=0.5)
+        return read | (in_rooms if condition == "rooms" else {})
+
+    keys = {"clips": 1, "variants": ["robust"], "conditions": ("dry", "rooms")}
+    write_run(tmp_path, targets=["请打开门"], script=script, **keys)
+    rows = table(report(relist(tmp_path, lambda _: {"text": "今天天气很好。"})), "success")
+    assert [(row["CER"], row["Clean CER"]) for row in rows] == [
+        ("25.0%", "16.7%"),
+        ("12.5%", "16.7%"),
+    ]
+
+
+def test_clips_without_a_reference_are_named_and_have_no_clean_wer(tmp_path):
+    texts = {"clip0.wav": "The cat sat up."}
+    write_run(tmp_path, clips=3, variants=["robust"])
+    rows = results(report(relist(tmp_path, lambda job: {"text": texts.get(job["clip"])})))
+    assert [(row["reference"], row["clean_wer"]) for row in rows[:2]] == [
+        ("The cat sat up.", "0.25"),
+        ("", ""),
+    ]
+    assert table(tmp_path, "success")[0]["Clean WER"] == "25.0%"
+    assert "2 of 3 clips have no reference" in page(tmp_path)
+
+
+def test_names_that_are_not_utf_8_are_spelled_out(tmp_path):
+    folder = write_run(tmp_path / "caf\udce9", clips=1, variants=["robust"])
+    report(relist(folder, lambda _: {"clip": "th\udce9.wav"}))
+    assert results(folder)[0]["audio"] == r"th\udce9.wav"
+    assert r"Report on caf\udce9" in page(folder)
+
+
+def test_an_audits_list_counts_errors_against_the_speech_in_the_rooms(tmp_path):
+    misread = {"original_transcript": "the hat", **through(ROOMS, ["the hat", "a b c d e f"], 0.5)}
+    write_run(tmp_path, clips=1, variants=["robust"], script=lambda *_: misread)
+    [row] = against_speech(read_run(tmp_path), flat(tmp_path))
+    assert row["error_rate"] == (3 / 4 + 1) / 2
+
+
+def test_embedded_examples_are_spread_over_clips_and_methods():
+    methods = ["none", "noise", "noise", "noise", "pgd", "pgd", "fgsm"]
+    same = {"target": None, "model": "toy", "variant": None}
+    rows = [
+        {**same, "job": (clip, method, at), "audio": clip, "method": method, "setting": at}
+        for clip in range(3)
+        for at, method in enumerate(methods)
+    ]
+    clips, chosen, settings = zip(*spread(rows), strict=True)
+    assert (clips[:6], chosen[:3]) == ((0, 1, 2) * 2, ("noise", "pgd", "fgsm"))
+    assert (len(set(settings[:6])), chosen[-3:]) == (6, ("none",) * 3)
+
+
+def test_equal_curves_show_each_colour_about_equally():
+    axes, places = panel(), np.linspace(0, 1, 50)
+    step_curves(axes, places, [places > 0.5] * 3, ["#ff0000", "#00ff00", "#0000ff"])
+    canvas = FigureCanvasAgg(axes.figure)
+    canvas.draw()
+    pixels = np.asarray(canvas.buffer_rgba())[..., :3]
+    counts = [(pixels == colour).all(axis=-1).sum() for colour in 255 * np.eye(3)]
+    assert min(counts) > 0.7 * max(counts) > 0

@@ -4,18 +4,28 @@ from collections.abc import Sequence
 
 from mishear.experiments.tables import Cell, Table
 from mishear.overair.store import Play
+from mishear.report.flatten import Row, errors
 from mishear.report.rows import (
     ATTACK_KEYS,
-    Row,
+    error_cell,
+    error_name,
     exact_cell,
     grouped,
     labels,
     one_a_job,
     titles,
     varying,
-    wer_cell,
 )
-from mishear.report.summaries import INTERVALS, by_target, target_columns, target_key
+from mishear.report.summaries import (
+    INTERVALS,
+    by_target,
+    kept_key,
+    kept_measure,
+    target_columns,
+    target_key,
+)
+
+_OF_THE_JOB = ("setting", "method", "search_success", "attack_success", "keeps_sentence")
 
 
 def tables(plays: Sequence[Play], run_rows: Sequence[Row] = ()) -> list[Table]:
@@ -25,24 +35,25 @@ def tables(plays: Sequence[Play], run_rows: Sequence[Row] = ()) -> list[Table]:
         return []
     keys = ["position", *varying(rows, ATTACK_KEYS)]
     groups = grouped(rows, keys).items()
+    measures = {error_name(rows): error_cell, "Exact": exact_cell, **kept_measure(rows)}
     overall = Table(
         "air",
         "Recordings",
-        [*titles(keys), "Examples", "Recordings", "WER", "Exact"],
+        [*titles(keys), "Examples", "Recordings", *measures],
         [
-            [*labels(name), *_counts(group), wer_cell(group), exact_cell(group)]
+            [*labels(name), *_counts(group), *(measure(group) for measure in measures.values())]
             for name, group in groups
         ],
-        f"Exact is the share of recordings that reached the goal. {INTERVALS}",
+        f"Exact is the share of recordings that reached the goal. {kept_key(rows)}{INTERVALS}",
     )
     columns = target_columns([*run_rows, *rows])
     if len(columns) < 2:
         return [overall]
     targets = Table(
         "air-targets",
-        "WER of recordings, by target",
+        f"{error_name(rows)} of recordings, by target",
         [*titles(keys), *columns, "All"],
-        [[*labels(name), *by_target(group, columns, wer_cell)] for name, group in groups],
+        [[*labels(name), *by_target(group, columns, error_cell)] for name, group in groups],
         target_key(columns) + INTERVALS,
     )
     return [overall, targets]
@@ -66,14 +77,15 @@ def _row(play: Play, job: Row, by_model: bool) -> Row:
         "condition": f"air {position}",
         "position": position,
         "audio": job.get("audio") or play.original_sha256 or play.example,
-        "variant": play.variant,
+        "variant": job.get("variant", play.variant),
         "status": "done",
         "model": job.get("model", play.model),
         "judged_by": play.model,
         "target": job.get("target", play.target),
         "success": play.exact,
-        **{key: job.get(key) for key in ("setting", "search_success", "attack_success")},
+        **{key: job.get(key) for key in _OF_THE_JOB},
         **play.model_dump(include={"number", "transcript", "wer", "recording", "level_db"}),
+        **errors(play.target or job.get("original_transcript") or "", [play.transcript], play.wer),
     }
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from mishear.report.flatten import Row
 from mishear.report.plots import COLOURS, Plot, chart, panel, step_curves
-from mishear.report.rows import ATTACK_KEYS, Row, grouped, judged, labels, varying
+from mishear.report.rows import ATTACK_KEYS, grouped, judged, kept, varying, witnessed
 
 MAX_PLOTS = 6
 # A measure's axis label, and the sign that makes it grow with audibility.
@@ -26,14 +27,18 @@ def success_plots(rows: Sequence[Row]) -> list[Plot]:
     ]
     plots = []
     for condition, attacks in parts[:MAX_PLOTS]:
-        panels = [_panel(measure, [group for _, group in attacks]) for measure in _AXES]
+        groups = [group for _, group in attacks]
+        panels = [_panel(measure, groups, "Success") for measure in _AXES]
+        if any(map(witnessed, groups)):
+            strict = [[{**row, "success": kept(row)} for row in group] for group in groups]
+            panels.append(_panel("nmr_db", strict, "Success, sentence kept"))
         where = f"Condition “{condition}”. " if len(conditions) > 1 else ""
         caption = (
             f"{where}The share of examples that succeed within each limit on the change. "
             "A curve that rises further left is a quieter attack. Where curves coincide, their "
             "colours take turns."
         )
-        names = [", ".join(labels(name)) for name, _ in attacks]
+        names = [", ".join(filter(None, name)) for name, _ in attacks]
         plots.append(chart(panels, caption, list(zip(COLOURS, names, strict=False))))
     return plots
 
@@ -50,12 +55,12 @@ def success_within(rows: Sequence[Row], measure: str, limits: np.ndarray) -> np.
     return np.searchsorted(np.sort(levels), sign * limits, side="right") / len(rows)
 
 
-def _panel(measure: str, attacks: Sequence[Sequence[Row]]) -> Axes:
+def _panel(measure: str, attacks: Sequence[Sequence[Row]], counted: str) -> Axes:
     label, sign = _AXES[measure]
     known = [row[measure] for rows in attacks for row in rows if row.get(measure) is not None]
     limits = np.linspace(min(known, default=0) - 2, max(known, default=0) + 2, 600)[::sign]
     axes = panel()
     step_curves(axes, limits, [success_within(rows, measure, limits) for rows in attacks], COLOURS)
-    axes.set(xlabel=label, ylabel="Success", xlim=(limits[0], limits[-1]), ylim=(-0.03, 1.03))
+    axes.set(xlabel=label, ylabel=counted, xlim=(limits[0], limits[-1]), ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return axes

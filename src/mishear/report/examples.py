@@ -1,33 +1,41 @@
-"""The list of a run's examples, with audio and a picture embedded for some of them."""
+"""The list of a run's examples, with audio and pictures embedded for some of them."""
 
 import io
-from collections.abc import Callable, Sequence
-from itertools import chain, zip_longest
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import soundfile
 from markupsafe import Markup
 
+from mishear.auditing.figures import capped_wer, spoken_texts
 from mishear.errors import InputError
 from mishear.experiments.store import Job, Run
 from mishear.inputs.audio import Audio, load_audio
-from mishear.report.page import Section, templates
-from mishear.report.plots import data_url, image_bytes
-from mishear.report.rows import ATTACK_KEYS, Row, grouped, judged, one_a_job, wer
+from mishear.report.flatten import UNCHANGED, Row
+from mishear.report.page import Section, encodable, templates
+from mishear.report.plots import data_url
+from mishear.report.rows import ATTACK_KEYS, judged, one_a_job
 from mishear.report.summaries import AUDIBILITY
+from mishear.text import is_unspaced
 
 MAX_MEAN_S = 15.0  # Long clips use up the allowance sooner, so the file's size stays bounded.
-_MAX_ROOM_TRANSCRIPTS = 20
+_MAX_TRIAL_TRANSCRIPTS = 20
 _COLUMNS = (
-    *("job", "condition", "audio", *ATTACK_KEYS, "target", "reason", "transcript"),
-    *("original_transcript", "example_file", "original_file", "room_exact", "passes", *AUDIBILITY),
+    *("job", "condition", "audio", *ATTACK_KEYS, "repeat", "goal", "target", "reason", "passes"),
+    *("reference", "spoken", "original_transcript", "transcript", "typical_transcript"),
+    *("channel", "room_exact", "error_rate", "error_measure", *AUDIBILITY, "estoi"),
+    *("witness", "witness_shares_family", "witness_original", "witness_transcript"),
+    *("keeps_sentence", "example_file", "original_file"),
 )
 
 
 def examples_section(
     run: Run, rows: Sequence[Row], audio_examples: int, progress: Callable[[int, int], None] | None
 ) -> Section:
-    media = _media(run, _in_turn(rows)[:audio_examples], progress)
+    examples = one_a_job(judged(rows))
+    media = _media(run, list(islice(spread(examples), audio_examples)), progress)
     # Texts repeat from row to row, so each is stored once and a row holds [its index].
     texts: dict[str, int] = {}
 
@@ -37,16 +45,54 @@ def examples_section(
         return round(value, 3) if isinstance(value, float) else value
 
     values = [[*map(packed, _values(row))] for row in rows]
-    columns = [*_COLUMNS, "outcome", "wer", "seed"]
-    data = {"columns": columns, "values": values, "texts": list(texts), "media": media}
+    columns = [*_COLUMNS, "outcome", "seed"]
+    data = {"columns": columns, "values": values, "texts": [*map(encodable, texts)], "media": media}
     embedded = sum("audio" in item for item in media.values())
     note = (
-        f"Audio and a picture are embedded for {embedded} of {len(one_a_job(judged(rows)))} "
-        "examples, taken in turn from each attack and target, whatever their outcome. "
-        "Open a row to see it."
+        f"Audio and pictures are embedded for {embedded} of {len(examples)} examples, spread over "
+        "the attacks and clips whatever their outcome. Open a row to see it."
     )
+    if any("spoken" in row for row in rows):
+        note += " As in the tables, errors count against what the speaker says, up to 100%."
     listing = templates.get_template("examples.html").render(data=data)
     return Section("Examples", [note, Markup(listing)])
+
+
+def against_speech(run: Run, rows: Sequence[Row]) -> list[Row]:
+    """An audit's rows, with the error rates that its tables are made of."""
+    spoken = spoken_texts(run.jobs())
+    errors = {
+        (job.id, condition): {
+            "spoken": said,
+            "error_rate": capped_wer(said, verdict),
+            "error_measure": "CER" if is_unspaced(said) else "WER",
+        }
+        for job in run.jobs()
+        for said in [spoken.get(job.clip, "")]
+        for condition, verdict in job.verdicts.items()
+    }
+    return [row | errors.get((row["job"], row["condition"]), {}) for row in rows]
+
+
+def spread(examples: Sequence[Row]) -> Iterator[str]:
+    """Job ids, each of the attack, method and clip that have had fewest. Clean clips come last."""
+    waiting = {
+        row["job"]: (
+            (row["target"], *(row[key] for key in ATTACK_KEYS)),
+            ("method", row["method"]),
+            ("clip", row["audio"]),
+        )
+        for row in sorted(examples, key=lambda row: row["target"] is None)
+    }
+    uses: Counter[object] = Counter()
+
+    def turn(job: str) -> tuple[int, ...]:
+        return ("method", UNCHANGED) in waiting[job], *(uses[each] for each in waiting[job])
+
+    while waiting:
+        job = min(waiting, key=turn)
+        uses.update(waiting.pop(job))
+        yield job
 
 
 def _values(row: Row) -> list[Any]:
@@ -54,14 +100,7 @@ def _values(row: Row) -> list[Any]:
     if outcome == "done":
         outcome = "reached" if row["success"] else "missed"
     # A seed has more digits than a JavaScript number holds.
-    return [*map(row.get, _COLUMNS), outcome, wer(row), str(row["seed"])]
-
-
-def _in_turn(rows: Sequence[Row]) -> list[str]:
-    """Job ids: the first of each attack and target, then the second; those with a target lead."""
-    groups = grouped(one_a_job(judged(rows)), ("target", *ATTACK_KEYS)).values()
-    ordered = sorted(groups, key=lambda group: group[0]["target"] is None)
-    return [row["job"] for row in chain.from_iterable(zip_longest(*ordered)) if row]
+    return [*map(row.get, _COLUMNS), outcome, str(row["seed"])]
 
 
 def _media(
@@ -87,20 +126,20 @@ def _media(
 
 
 def _embedded(original: Audio, example: Audio) -> dict[str, Any]:
-    from mishear.report.spectrograms import example_figure  # Only pictures need torch.
+    from mishear.report.spectrograms import example_images  # Only pictures need torch.
 
-    picture = image_bytes(example_figure(original, example), "webp", dpi=90)
+    images = example_images(original, example)
     difference = Audio(example.samples - original.samples, original.rate)
     players = {"Original": original, "Example": example, "Difference": difference}
     return {
         "audio": [(name, _flac_url(audio)) for name, audio in players.items()],
-        "picture": data_url("image/webp", picture),
+        "pictures": [(title, data_url("image/webp", image)) for title, image in images.items()],
     }
 
 
 def _room_transcripts(job: Job) -> dict[str, list[str]]:
     return {
-        condition: verdict["room_transcripts"][:_MAX_ROOM_TRANSCRIPTS]
+        condition: verdict["room_transcripts"][:_MAX_TRIAL_TRANSCRIPTS]
         for condition, verdict in job.verdicts.items()
         if verdict.get("room_transcripts")
     }

@@ -1,54 +1,15 @@
-"""A run as flat rows, one for each job and condition, and ways to group them."""
+"""Ways to group a run's rows, and the figures of a group."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from mishear.experiments.store import Job
 from mishear.experiments.tables import Cell, cell
-from mishear.statistics import mean, share
+from mishear.report.flatten import Row
+from mishear.statistics import mean, rate, share
 
-Row: TypeAlias = dict[str, Any]
-
-FIRST_COLUMNS = ("job", "condition", "audio", "variant", "status", "reason")
-ATTACK_KEYS = ("model", "setting", "variant")
+ATTACK_KEYS = ("model", "setting", "method", "variant")
 """Together they name one way of attacking."""
-_NEVER_SCALAR = ("channel", "room_transcripts")  # Null without rooms, but not columns.
-
-
-def job_rows(job: Job) -> Iterator[Row]:
-    """The attack's scalar keys, with each condition's verdict in place of the attack's own."""
-    result = _scalars(job.result or {})
-    named = {
-        "job": job.id,
-        "audio": job.clip,
-        "variant": job.variant,
-        "setting": job.setting,
-        "model": job.model,
-        "goal": job.goal,
-        "target": job.target,
-        "seed": job.seed,
-    }
-    if job.example and job.original:
-        named["example_file"] = f"{job.example.parent.name}/{job.example.name}"
-        named["original_file"] = f"{job.original.parent.name}/{job.original.name}"
-    for condition in job.conditions:
-        status, reason = job.outcome(condition)
-        row = {**named, "condition": condition, "status": status, "reason": reason}
-        if status == "done":
-            verdict = _scalars(job.verdicts[condition])
-            row = {**result, **verdict, **row}
-            row["attack_success"] = result.get("success")
-            row["judged_by"] = verdict.get("model")
-        yield row
-
-
-def _scalars(values: dict[str, Any]) -> Row:
-    return {
-        key: value
-        for key, value in values.items()
-        if not isinstance(value, dict | list) and key not in _NEVER_SCALAR
-    }
 
 
 def judged(rows: Iterable[Row]) -> list[Row]:
@@ -60,9 +21,24 @@ def found(row: Row) -> bool:
     return bool(row.get("search_success") or row.get("attack_success"))
 
 
-def wer(row: Row) -> float | None:
-    """The WER in rooms where the verdict has them."""
-    return _in_rooms(row, "room_wer", "wer")
+def exact(row: Row) -> float:
+    """The share of trials that reached the goal; a verdict without a channel is one trial."""
+    return row["success"] if row.get("room_exact") is None else row["room_exact"]
+
+
+def kept(row: Row) -> bool | None:
+    """Whether a success kept its sentence. None for a failure, and where no witness said."""
+    return row.get("keeps_sentence") if row["success"] else None
+
+
+def witnessed(rows: Iterable[Row]) -> bool:
+    return any(row.get("keeps_sentence") is not None for row in rows)
+
+
+def error_name(rows: Iterable[Row], key: str = "error_measure") -> str:
+    """What the rows' error rates count: "WER", "CER", or both."""
+    measures = {row.get(key) for row in rows}
+    return " or ".join(name for name in ("WER", "CER") if name in measures) or "WER"
 
 
 def one_a_job(rows: Iterable[Row]) -> list[Row]:
@@ -83,8 +59,10 @@ def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], l
 
 
 def varying(rows: Sequence[Row], keys: Sequence[str]) -> list[str]:
-    """Those of `keys` that tell rows apart; the last of them, as a label, if none does."""
-    return [key for key in keys if len({row[key] for row in rows}) > 1] or [keys[-1]]
+    """Those of `keys` that tell rows apart; if none does, the last that has a value, as a label."""
+    values = {key: {row[key] for row in rows} for key in keys}
+    named = [key for key in keys if any(values[key])] or keys
+    return [key for key in keys if len(values[key]) > 1] or [named[-1]]
 
 
 def titles(keys: Iterable[str]) -> list[str]:
@@ -95,25 +73,26 @@ def labels(values: Iterable[str | None]) -> list[str]:
     return [value or "–" for value in values]
 
 
-def mean_cell(rows: Sequence[Row], key: str, digits: int = 1) -> Cell:
-    return cell(mean([row.get(key) for row in rows], _clips(rows)), digits=digits)
+def mean_cell(
+    rows: Sequence[Row], key: str, digits: int = 1, within: tuple[float, float] | None = None
+) -> Cell:
+    return cell(mean([row.get(key) for row in rows], _clips(rows), within=within), digits=digits)
 
 
 def share_cell(rows: Sequence[Row], values: Iterable[float | None]) -> Cell:
     return cell(share(values, _clips(rows)), percent=True)
 
 
-def wer_cell(rows: Sequence[Row]) -> Cell:
-    return cell(mean(map(wer, rows), _clips(rows)), percent=True)
+def error_cell(rows: Sequence[Row], key: str = "error_rate") -> Cell:
+    return cell(rate([row.get(key) for row in rows], _clips(rows)), percent=True)
 
 
 def exact_cell(rows: Sequence[Row]) -> Cell:
-    """The share of trials that reached the goal; a verdict without rooms is one trial."""
-    return share_cell(rows, [_in_rooms(row, "room_exact", "success") for row in rows])
+    return share_cell(rows, map(exact, rows))
 
 
-def _in_rooms(row: Row, key: str, otherwise: str) -> float | None:
-    return row.get(otherwise) if row.get(key) is None else row[key]
+def kept_cell(rows: Sequence[Row]) -> Cell:
+    return share_cell(rows, map(kept, rows))
 
 
 def _clips(rows: Sequence[Row]) -> list[str]:

@@ -11,11 +11,13 @@ from mishear.experiments.tables import Table, csv_text
 from mishear.files import check_writable, write_atomically
 from mishear.overair.store import read_plays
 from mishear.report import air, audit, study, summaries
+from mishear.report.cautions import run_cautions
 from mishear.report.curves import success_plots
-from mishear.report.examples import examples_section
-from mishear.report.page import Section, Tile, Tiles, render
+from mishear.report.differences import differences_table
+from mishear.report.examples import against_speech, examples_section
+from mishear.report.flatten import FIRST_COLUMNS, Row, as_shown, job_rows
+from mishear.report.page import Caution, Section, Tile, Tiles, encodable, render
 from mishear.report.provenance import Provenance
-from mishear.report.rows import FIRST_COLUMNS, Row, job_rows
 from mishear.study import answers
 from mishear.study.analysis import Findings, analyse_study
 from mishear.study.folder import INDEX as STUDY_INDEX
@@ -69,20 +71,21 @@ def _write_run(
     rows: list[Row] = []
     provenance = Provenance()
     for job in run.jobs():
-        rows += job_rows(job)
+        rows += job_rows(job, run.plan.get("normaliser", "basic"))
         provenance.add(job)
     plays = read_plays(run.folder / "air")
-    played = air.play_rows(plays, rows)
     _write_csv(run.folder / _RESULTS, rows, FIRST_COLUMNS)
-    if played:
-        _write_csv(run.folder / "recordings.csv", played)
+    if plays:
+        _write_csv(run.folder / "recordings.csv", air.play_rows(plays, rows))
+    rows = as_shown(rows)
     # An audit's own tables sum up its many settings better than a row for each would.
     audited = audit.sections(run.folder)
+    listed = against_speech(run, rows) if audited else rows
     sections = [
-        *(audited or _result_sections(rows, played)),
+        *(audited or _result_sections(rows, air.play_rows(plays, rows))),
         Section("Over the air", air.tables(plays, rows)),
         *studies,
-        examples_section(run, rows, audio_examples, progress),
+        examples_section(run, listed, audio_examples, progress),
         provenance.section(run),
     ]
     return _write_page(run.folder, [section for section in sections if section.blocks])
@@ -94,10 +97,12 @@ def _result_sections(rows: Sequence[Row], played: Sequence[Row]) -> list[Section
         summaries.audibility_table(rows),
         summaries.targets_table(rows),
         *summaries.settings_tables([*rows, *(row for row in played if row["setting"])]),
+        differences_table(rows),
         summaries.unjudged_table(rows),
     ]
+    filled = (table for table in tables if table and table.rows)
     return [
-        Section("Results", [_tiles(rows), *(table for table in tables if table and table.rows)]),
+        Section("Results", [_tiles(rows), *map(Caution, run_cautions(rows)), *filled]),
         Section("Success against audibility", success_plots(rows)),
     ]
 
@@ -116,6 +121,8 @@ def _tiles(rows: Sequence[Row]) -> Tiles:
     for key, noun in (("audio", "clip"), ("job", "job"), ("condition", "condition")):
         count = len({row[key] for row in rows})
         tiles.append(Tile(f"{count:,}", noun if count == 1 else f"{noun}s"))
+    if repeats := max((row["repeat"] for row in rows), default=0):
+        tiles.append(Tile(str(repeats + 1), "repeats", "each with a seed of its own"))
     statuses = Counter(row["status"] for row in rows)
     done = statuses.pop("done", 0)
     others = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
@@ -124,7 +131,7 @@ def _tiles(rows: Sequence[Row]) -> Tiles:
 
 def _write_csv(path: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
     # With the byte order mark, Excel reads the file as UTF-8.
-    write_atomically(path, csv_text(rows, first).encode("utf-8-sig"))
+    write_atomically(path, encodable(csv_text(rows, first)).encode("utf-8-sig"))
 
 
 def _write_page(folder: Path, sections: Sequence[Section]) -> Path:
@@ -139,7 +146,7 @@ def _write_tables(folder: Path, tables: Sequence[Table]) -> None:
     texts = {f"{table.name}.md": f"<!-- {_MARK} -->\n\n{table.markdown()}" for table in tables}
     texts |= {f"{table.name}.tex": f"% {_MARK}\n{table.latex()}" for table in tables}
     for name, text in texts.items():
-        write_atomically(folder / name, text)
+        write_atomically(folder / name, encodable(text))
     # A table of an earlier plan would pass for a current one. Users' own files bear no mark.
     for path in (*folder.glob("*.md"), *folder.glob("*.tex")):
         if path.name not in texts and _MARK.encode() in path.read_bytes().partition(b"\n")[0]:

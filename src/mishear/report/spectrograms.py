@@ -1,9 +1,11 @@
 """A picture of one example: both spectrograms, and its change against the masking threshold."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -18,6 +20,8 @@ from mishear.report.plots import COLOURS, image_bytes, tidy
 IMAGE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".webp")
 _TOP_KHZ = SPECTRAL_RATE / 2000
 _EXCESS_RANGE_DB = 30.0
+_INKS = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color")
+_GREY = "#7c7c7c"  # Legible on a light page and on a dark one.
 
 
 def check_image_name(path: Path) -> None:
@@ -34,6 +38,28 @@ def plot_example(original: Audio, example: Audio, path: Path) -> None:
 
 
 def example_figure(original: Audio, example: Audio) -> Figure:
+    # Fixed margins: a layout engine would draw every figure twice.
+    figure = Figure(figsize=(11, 6.2))
+    margins = {"left": 0.05, "right": 0.96, "top": 0.95, "bottom": 0.08}
+    grid = figure.subplots(2, 2, gridspec_kw={**margins, "hspace": 0.36, "wspace": 0.24})
+    _draw(list(grid.flat), original, example)
+    return figure
+
+
+def example_images(original: Audio, example: Audio) -> dict[str, bytes]:
+    """The same four panels by their titles, each as a transparent WebP image."""
+    with rc_context(dict.fromkeys(_INKS, _GREY)):
+        figures = [Figure(figsize=(4.8, 2.9)) for _ in range(4)]
+        margins = {"left": 0.13, "right": 0.93, "top": 0.89, "bottom": 0.17}
+        panels = [figure.subplots(gridspec_kw=margins) for figure in figures]
+        _draw(panels, original, example)
+        return {
+            axes.get_title("left"): image_bytes(figure, "webp", dpi=110, transparent=True)
+            for figure, axes in zip(figures, panels, strict=True)
+        }
+
+
+def _draw(panels: Sequence[Axes], original: Audio, example: Audio) -> None:
     speech, changed = (
         torch.from_numpy(audio.resampled(SPECTRAL_RATE).samples) for audio in (original, example)
     )
@@ -44,24 +70,18 @@ def example_figure(original: Audio, example: Audio) -> Figure:
         masking.level_db(signal).numpy() for signal in (speech, changed, changed - speech)
     )
     threshold_db = masking.threshold_db.numpy()
-
-    # Fixed margins: a layout engine would draw every figure twice.
-    figure = Figure(figsize=(11, 6.2))
-    margins = {"left": 0.05, "right": 0.96, "top": 0.95, "bottom": 0.08}
-    grid = figure.subplots(2, 2, gridspec_kw={**margins, "hspace": 0.36, "wspace": 0.24})
     levels = ("magma", 0.0, STRONGEST_BIN_DB)
-    _spectrogram(grid[0, 0], "Original (dB)", speech_db, original.duration_s, levels)
-    _spectrogram(grid[0, 1], "Example (dB)", example_db, original.duration_s, levels)
+    _spectrogram(panels[0], "Original (dB)", speech_db, original.duration_s, levels)
+    _spectrogram(panels[1], "Example (dB)", example_db, original.duration_s, levels)
     _spectrogram(
-        grid[1, 0],
-        "Perturbation minus masking threshold (dB; red is over it)",
+        panels[2],
+        "Perturbation − masking threshold (dB; red is over)",
         delta_db - threshold_db,
         original.duration_s,
         ("RdBu_r", -_EXCESS_RANGE_DB, _EXCESS_RANGE_DB),
     )
     spectra = {"original": speech_db, "masking threshold": threshold_db, "perturbation": delta_db}
-    _median_spectra(grid[1, 1], masking.frequency_hz / 1000, spectra)
-    return figure
+    _median_spectra(panels[3], masking.frequency_hz / 1000, spectra)
 
 
 def _spectrogram(

@@ -2,27 +2,35 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from mishear.experiments.tables import Cell, Table
+from mishear.report.flatten import Row
 from mishear.report.rows import (
     ATTACK_KEYS,
-    Row,
+    error_cell,
+    error_name,
     exact_cell,
     found,
     grouped,
     judged,
+    kept_cell,
     labels,
     mean_cell,
     one_a_job,
     share_cell,
     titles,
     varying,
-    wer_cell,
+    witnessed,
 )
+
+Measures: TypeAlias = dict[str, Callable[[Sequence[Row]], Cell]]
+"""Columns, by their headings."""
 
 MAX_TARGET_COLUMNS = 8
 MAX_REASONS = 20
-INTERVALS = "Brackets hold 95% intervals, resampled by clip."
+INTERVALS = "Brackets hold 95% intervals over clips."
 AUDIBILITY = {
     "nmr_db": "NMR (dB)",
     "mask_excess_db": "Mask excess (dB)",
@@ -32,42 +40,73 @@ AUDIBILITY = {
 }
 
 
+def kept_measure(rows: Sequence[Row]) -> Measures:
+    """The column that stands beside every success, unless no witness was asked."""
+    return {"Kept": kept_cell} if witnessed(rows) else {}
+
+
+def kept_key(rows: Sequence[Row]) -> str:
+    key = "Kept: the share of successes from which a witness still reads the original sentence. "
+    return key if witnessed(rows) else ""
+
+
 def success_table(rows: Sequence[Row]) -> Table:
     keys = varying(rows, ("condition", *ATTACK_KEYS))
+    errors = error_name(rows)
+    measures: Measures = {
+        "Success": _success_cell,
+        **kept_measure(rows),
+        "Exact": exact_cell,
+        errors: error_cell,
+        "Found": _found_cell,
+    }
+    clean = ""
+    if any(row["reference"] for row in rows):
+        name = error_name(rows, "clean_error_measure")
+        measures[f"Clean {name}"] = partial(error_cell, key="clean_error_rate")
+        clean = f"Clean {name} is of the original, without a channel, against its reference. "
     lines = []
-    for name, group in grouped(rows, keys).items():
+    for group_name, group in grouped(rows, keys).items():
         done = judged(group)
-        figures = (_success_cell(done), exact_cell(done), wer_cell(done), _found_cell(done))
-        lines.append([*labels(name), Cell(f"{len(done)} of {len(group)}"), *figures])
+        figures = (measure(done) for measure in measures.values())
+        lines.append([*labels(group_name), Cell(f"{len(done)} of {len(group)}"), *figures])
     return Table(
         "success",
         "Success",
-        [*titles(keys), "Judged", "Success", "Exact", "WER", "Found"],
+        [*titles(keys), "Judged", *measures],
         lines,
-        "Success: the saved file reaches the goal, in more than half of the rooms where the "
-        "condition has rooms. Exact: the share of trials that reach it. WER is against the target, "
-        "or the original's transcript if there is none. Found: the goal appeared at some step of "
-        f"the search, which is the paper's success. {INTERVALS}",
+        "Success: the saved file reaches the goal, in more than half of the trials where the "
+        f"condition has rooms or another channel. {kept_key(rows)}Exact: the share of trials that "
+        f"reach the goal. {errors} is against the target, or the original's transcript if there is "
+        "none. Found: the goal appeared at some step of the search, which is the paper's success. "
+        f"{clean}{INTERVALS}",
     )
 
 
 def audibility_table(rows: Sequence[Row]) -> Table:
     keys = varying(rows, ATTACK_KEYS)
+    measures: Measures = {
+        title: partial(mean_cell, key=key, digits=2 if key == "mask_excess_db" else 1)
+        for key, title in AUDIBILITY.items()
+    }
+    estoi = ""
+    if any(row.get("estoi") is not None for row in rows):
+        measures["ESTOI"] = partial(mean_cell, key="estoi", digits=2, within=(0, 1))
+        estoi = "ESTOI estimates how intelligible the original still is, up to 1. "
+    for title, key in (("Passes to success", "first_success_pass"), ("Passes", "passes")):
+        measures[title] = partial(mean_cell, key=key, digits=0)
     lines = []
     for name, group in grouped(judged(rows), keys).items():
         examples = one_a_job(filter(found, group))
-        measures = [
-            mean_cell(examples, key, 2 if key == "mask_excess_db" else 1) for key in AUDIBILITY
-        ]
-        costs = [mean_cell(examples, key, digits=0) for key in ("first_success_pass", "passes")]
-        lines.append([*labels(name), Cell(str(len(examples))), *measures, *costs])
+        figures = (measure(examples) for measure in measures.values())
+        lines.append([*labels(name), Cell(str(len(examples))), *figures])
     return Table(
         "audibility",
         "Audibility and cost",
-        [*titles(keys), "Found", *AUDIBILITY.values(), "Passes to success", "Passes"],
+        [*titles(keys), "Found", *measures],
         lines,
         "Means over the examples that the search found. A lower noise-to-mask ratio (NMR) is less "
-        "audible, and about 0 dB is the edge of hearing. Passes to success are of "
+        f"audible, and about 0 dB is the edge of hearing. {estoi}Passes to success are of "
         f"the searches whose success was confirmed. {INTERVALS}",
     )
 
@@ -97,12 +136,13 @@ def targets_table(rows: Sequence[Row]) -> Table | None:
     columns = target_columns(rows)
     if len(columns) < 2:
         return None
-    measures: dict[str, Callable[[Sequence[Row]], Cell]] = {
-        "WER": wer_cell,
+    measures: Measures = {
+        error_name(rows): error_cell,
         "SNR (dB)": lambda part: mean_cell(list(filter(found, part)), "snr_db"),
         "Peak SNR (dB)": lambda part: mean_cell(list(filter(found, part)), "snr_peak_db"),
         "Found": _found_cell,
         "Success": _success_cell,
+        **kept_measure(rows),
     }
     keys = varying(rows, ("condition", *ATTACK_KEYS))
     lines = [
@@ -110,7 +150,10 @@ def targets_table(rows: Sequence[Row]) -> Table | None:
         for name, group in grouped((row for row in judged(rows) if row["target"]), keys).items()
         for title, measure in measures.items()
     ]
-    caption = f"{target_key(columns)}SNRs are of the examples that the search found. {INTERVALS}"
+    caption = (
+        f"{target_key(columns)}SNRs are of the examples that the search found. "
+        f"{kept_key(rows)}{INTERVALS}"
+    )
     return Table(
         "targets", "By target", [*titles(keys), "Measure", *columns, "All"], lines, caption
     )
@@ -130,22 +173,23 @@ def settings_tables(rows: Sequence[Row]) -> list[Table]:
 
 
 def _settings_table(name: str, title: str, rows: Sequence[Row]) -> Table:
-    keys = varying(rows, ("model", "variant", "setting"))
+    keys = varying(rows, ("model", "method", "variant", "setting"))
     conditions = list(grouped(rows, ["condition"]))
+    measures = {error_name(rows): error_cell, "Exact": exact_cell, **kept_measure(rows)}
     header = [*titles(keys), "Examples"]
     for (condition,) in conditions:
         where = f", {condition}" if len(conditions) > 1 else ""
-        header += [f"WER{where}", f"Exact{where}"]
+        header += [f"{heading}{where}" for heading in measures]
     lines = []
     for group_name, group in grouped(rows, keys).items():
         parts = grouped(group, ["condition"])
         figures = [
             measure(parts.get(condition, []))
             for condition in conditions
-            for measure in (wer_cell, exact_cell)
+            for measure in measures.values()
         ]
         lines.append([*labels(group_name), Cell(str(len(one_a_job(group)))), *figures])
-    return Table(name, title, header, lines, INTERVALS)
+    return Table(name, title, header, lines, kept_key(rows) + INTERVALS)
 
 
 def unjudged_table(rows: Sequence[Row]) -> Table:
