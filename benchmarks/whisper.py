@@ -11,9 +11,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from mishear.attacks.request import AttackRequest
+
 import mishear
 from mishear.attacks.api import run_requests
-from mishear.attacks.request import AttackRequest
 from mishear.experiments.tables import Table
 from mishear.inputs.datasets import read_clips
 

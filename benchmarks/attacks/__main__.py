@@ -18,12 +18,12 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 from jobs import SUITES, Job, suite
+from mishear.attacks.request import AttackRequest
 from peer import Peer
 from summary import summarise
 
 import mishear
 from mishear.attacks.api import run_requests
-from mishear.attacks.request import AttackRequest
 from mishear.files import read_json, strict_json, write_atomically
 from mishear.models.load import choose_device
 from mishear.models.names import DEFAULT_MODEL

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mishear.attacks.api import attack, attack_many
     from mishear.attacks.methods.universal import universal
-    from mishear.attacks.problem import Progress
+    from mishear.attacks.problem import Feedback, Problem, Progress
     from mishear.attacks.recipes import Recipe, load_recipe
     from mishear.auditing.run import audit
     from mishear.channel.base import Channel
@@ -20,7 +20,14 @@ if TYPE_CHECKING:
     from mishear.inputs.audio import Audio, load_audio
     from mishear.judge import check, transcribe
     from mishear.model_check import check_model
-    from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
+    from mishear.models.base import (
+        NumericalFailure,
+        Reading,
+        Recogniser,
+        SearchOptions,
+        SearchView,
+        Transcriber,
+    )
     from mishear.models.ctc.model import CtcModel
     from mishear.models.load import load_model
     from mishear.results import Result, Verdict, load_result
@@ -29,8 +36,11 @@ __all__ = [
     "Audio",
     "Channel",
     "CtcModel",
+    "Feedback",
     "Goal",
     "InputError",
+    "NumericalFailure",
+    "Problem",
     "Progress",
     "Reading",
     "Recipe",
@@ -38,6 +48,7 @@ __all__ = [
     "Result",
     "SearchOptions",
     "SearchView",
+    "Transcriber",
     "Verdict",
     "attack",
     "attack_many",
@@ -55,7 +66,7 @@ __all__ = [
 
 _HOMES = {
     "attacks.api": ("attack", "attack_many"),
-    "attacks.problem": ("Progress",),
+    "attacks.problem": ("Feedback", "Problem", "Progress"),
     "attacks.recipes": ("Recipe", "load_recipe"),
     "attacks.methods.universal": ("universal",),
     "defences.detectors": ("detect",),
@@ -66,7 +77,14 @@ _HOMES = {
     "errors": ("InputError",),
     "goals": ("Goal",),
     "judge": ("check", "transcribe"),
-    "models.base": ("Reading", "Recogniser", "SearchOptions", "SearchView"),
+    "models.base": (
+        "NumericalFailure",
+        "Reading",
+        "Recogniser",
+        "SearchOptions",
+        "SearchView",
+        "Transcriber",
+    ),
     "models.ctc.model": ("CtcModel",),
     "models.load": ("load_model",),
     "results": ("Result", "Verdict", "load_result"),

@@ -1,11 +1,13 @@
 """What counts as a success, for the loop and the judge alike."""
 
+import inspect
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from torch import Tensor
 
 from mishear.errors import InputError
+from mishear.parts import import_object, is_own, part_name, running_part
 from mishear.text import normalise, normalise_target
 
 
@@ -56,15 +58,17 @@ class Avoid:
 
 
 def make_goal(goal: str | Goal, target: str | None, original_transcript: str | None) -> Goal:
-    """The goal that a name stands for. A user's own goal is returned as it is."""
-    if not isinstance(goal, str):
-        return goal
+    """The goal that a name stands for. It may be a user's own, or a function that makes one."""
+    if is_own(goal):
+        return _own_goal(goal, target, original_transcript)
     if goal == "target":
         if target is None:
             raise InputError("give the sentence to aim for with --target, or another --goal")
         return Say(normalise_target(target))
     if goal not in ("untargeted", "silence"):
-        raise InputError(f"unknown goal {goal!r}: choose target, untargeted or silence")
+        raise InputError(
+            f"unknown goal {goal!r}: choose target, untargeted, silence or package.module:function"
+        )
     if target is not None:
         raise InputError(f"the goal {goal!r} takes no target: leave out --target")
     if goal == "silence":
@@ -72,3 +76,20 @@ def make_goal(goal: str | Goal, target: str | None, original_transcript: str | N
     if original_transcript is None:
         raise InputError("the goal 'untargeted' needs the recording it began as: give --original")
     return Avoid(normalise(original_transcript))
+
+
+def _own_goal(source: Any, target: str | None, original_transcript: str | None) -> Goal:
+    """A class or a function is called with those of `target` and `original_transcript` it names."""
+    what = f"the goal {part_name(source)}"
+    goal = import_object(source) if isinstance(source, str) else source
+    if isinstance(goal, type) or (callable(goal) and not hasattr(goal, "reached")):
+        known = {
+            "target": target and normalise_target(target),
+            "original_transcript": original_transcript,
+        }
+        with running_part(what):
+            wanted = inspect.signature(goal).parameters
+            goal = goal(**{name: value for name, value in known.items() if name in wanted})
+    if missing := [name for name in ("name", "text", "loss", "reached") if not hasattr(goal, name)]:
+        raise InputError(f"{what} lacks {', '.join(missing)}: see mishear.Goal")
+    return goal

@@ -29,14 +29,14 @@ class Settings(BaseModel):
 
     def changed(self, changes: Mapping[str, Any], source: object = "settings") -> Self:
         """A validated copy with `changes`; a nested table keeps the keys it does not name."""
-        return self.parse(_merged(self.model_dump(), changes), source)
+        return self.parse(_merged(dict(self), changes), source)
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if nested else value
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping | BaseModel)
+        merged[key] = _merged(dict(base[key]), value) if nested else value
     return merged
 
 

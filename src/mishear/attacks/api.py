@@ -1,22 +1,22 @@
 """Attacking one clip, or many."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from torch import Tensor
-
+from mishear.attacks.companions import load_guard
 from mishear.attacks.loop import search_together
-from mishear.attacks.methods import METHODS
-from mishear.attacks.problem import Progress
-from mishear.attacks.recipes import RecipeLike
-from mishear.attacks.request import INTEGRATED, AttackRequest, PreparedAttack, prepare
-from mishear.channel.base import Channel, Step
+from mishear.attacks.prepare import PreparedAttack, prepare
+from mishear.attacks.problem import Progress, Proposal
+from mishear.attacks.search import Assignment, Oversight
+from mishear.attacks.spec import Spec
 from mishear.errors import InputError
-from mishear.goals import Goal
 from mishear.inputs.audio import AudioLike
 from mishear.models.base import Recogniser
 from mishear.results import Result
+from mishear.witness import call_witness
 
 
 def attack(
@@ -24,37 +24,35 @@ def attack(
     audio: AudioLike,
     target: str | None = None,
     *,
-    variant: str = "psychoacoustic",
-    recipe: RecipeLike = "fast",
-    method: str = INTEGRATED,
-    goal: str | Goal | None = None,
-    steps: int | None = None,
-    max_passes: float | None = None,
-    min_snr_db: float | None = None,
-    min_peak_snr_db: float | None = None,
-    rooms: str | os.PathLike[str] | None = None,
-    trials: int = 10,
-    channel: Channel | Step | None = None,
-    penalty: Callable[[Tensor, Tensor], Tensor] | None = None,
-    defences: Sequence[str | Step] = (),
-    init: AudioLike | None = None,
-    seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
+    **settings: Any,
 ) -> Result:
     """Change `audio` so that `model` writes `target`, and judge the result.
 
-    `audio` is a path, an `Audio` or a pair (samples, rate). `steps`, `max_passes` and the
-    SNR bounds replace the recipe's. A `channel` of your own serves both the search and, with
-    other draws, the verdict. `penalty(delta, original)` replaces the recipe's score of audibility.
+    `audio` is a path, an `Audio` or a pair (samples, rate). The other keywords are the keys of a
+    spec, which docs/python.md lists: `variant`, `method`, `max_passes`, `channel` and so on.
     The search's state is saved to `checkpoint` as it goes, and resumed from there if it is of the
     same attack. Once `should_stop()` is true, the best example so far is judged and returned.
     """
-    arguments = dict(locals())
-    del arguments["model"]
-    request = AttackRequest(**arguments)
-    return next(run_requests(model, [request]))[1]
+    prepared = prepare(model, audio, Spec.parse({"target": target, **settings}, "the attack"))
+    saved = None if checkpoint is None else prepared.checkpoint(checkpoint)
+    return run_alone(prepared, Oversight(saved, progress, should_stop))
+
+
+def _with_spec_keywords(signature: inspect.Signature) -> inspect.Signature:
+    """So that help() and editors list the settings, although only `Spec` declares them."""
+    *named, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default)
+        for key, default in Spec()
+        if key not in signature.parameters
+    ]
+    return signature.replace(parameters=[*named, *keywords])
+
+
+attack.__signature__ = _with_spec_keywords(inspect.signature(attack))  # type: ignore[attr-defined]
 
 
 def attack_many(
@@ -76,33 +74,37 @@ def attack_many(
         raise InputError(f"there are {len(clips)} clips and {len(each)} targets")
     if "checkpoint" in options:
         raise InputError("clips cannot share a checkpoint: to resume many attacks, run a plan")
-
-    def reporter(index: int) -> Callable[[Progress], None] | None:
-        return None if progress is None else lambda step: progress(index, step)
-
-    requests = [
-        AttackRequest(clip, target, progress=reporter(index), **options)
+    should_stop = options.pop("should_stop", None)
+    spec = Spec.parse(options, "the attack")
+    guard = load_guard(spec.guard, model)  # Once, for all the clips.
+    spec = spec.changed({"guard": guard, "witness": call_witness(spec.witness, model, guard)})
+    attacks = [
+        (
+            prepare(model, clip, spec.changed({"target": target}, "the attack")),
+            Oversight(None, progress and partial(progress, index), should_stop),
+        )
         for index, (clip, target) in enumerate(zip(clips, each, strict=True))
     ]
-    results = dict(run_requests(model, requests, batch_size=batch_size))
+    results = dict(run_together(attacks, batch_size))
     return [results[index] for index in range(len(clips))]
 
 
-def run_requests(
-    model: Recogniser, requests: Sequence[AttackRequest], *, batch_size: int = 1
-) -> Iterator[tuple[int, Result]]:
-    """Check every request, then yield each one's index and result as it ends."""
-    return run_prepared([prepare(model, request) for request in requests], batch_size=batch_size)
+def run_alone(prepared: PreparedAttack, oversight: Oversight) -> Result:
+    return next(run_together([(prepared, oversight)], 1))[1]
 
 
-def run_prepared(
-    attacks: Sequence[PreparedAttack], *, batch_size: int = 1
+def run_together(
+    attacks: Sequence[tuple[PreparedAttack, Oversight]], batch_size: int
 ) -> Iterator[tuple[int, Result]]:
+    """Yield each attack's index and result as it ends."""
     if batch_size < 1:
         raise InputError(f"the batch size must be 1 or more, not {batch_size}")
-    looped = [(i, a.problem) for i, a in enumerate(attacks) if a.request.method == INTEGRATED]
-    for index, proposal in search_together(looped, batch_size):
-        yield index, attacks[index].judged(proposal)
-    for index, other in enumerate(attacks):
-        if other.request.method != INTEGRATED:
-            yield index, other.judged(METHODS[other.request.method].search(other.problem))
+    searches = {}
+    for index, (prepared, oversight) in enumerate(attacks):
+        problem = prepared.problem
+        if prepared.method.stepper:
+            searches[index] = Assignment(problem, prepared.method, oversight)
+        else:
+            yield index, prepared.judged(Proposal(problem.original + problem.start))
+    for index, proposal in search_together(searches.items(), batch_size):
+        yield index, attacks[index][0].judged(proposal)

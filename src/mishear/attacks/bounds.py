@@ -22,6 +22,17 @@ class Bounds:
         self.epsilon = _allowed(float(original.abs().max()), min_peak_snr_db)
         """The largest magnitude of a sample."""
 
+    @property
+    def by_sample(self) -> bool:
+        """Whether the L∞ bound is the tighter one."""
+        return self.epsilon * math.sqrt(len(self._original)) <= self.radius
+
+    def filled(self, direction: Tensor) -> Tensor:
+        """`direction`, made as loud as the bounds allow."""
+        by_norm = self.radius / max(float(direction.norm()), 1e-30)
+        by_peak = self.epsilon / max(float(direction.abs().max()), 1e-30)
+        return direction * min(by_norm, by_peak) if direction.any() else direction
+
     def project(self, delta: Tensor) -> Tensor:
         delta = delta.clamp(-self.epsilon, self.epsilon)
         delta = delta.clamp(-1 - self._original, HIGHEST_SAMPLE - self._original)

@@ -1,10 +1,12 @@
-"""Choosing the best example: the most successes, and among equals the least audible."""
+"""Choosing the best example: the most successes, and among equals the lowest score."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from mishear.attacks.guard import GuardDuty
 from mishear.attacks.ledger import Ledger
 from mishear.attacks.problem import Problem
 from mishear.seeds import stream
@@ -35,15 +37,41 @@ class KeeperState:
 class Keeper:
     """Keeps only what the exact model has confirmed on rounded audio, so it never gets worse."""
 
-    def __init__(self, problem: Problem, ledger: Ledger, start: Tensor) -> None:
-        self._problem, self._ledger = problem, ledger
+    def __init__(
+        self,
+        problem: Problem,
+        ledger: Ledger,
+        score: Callable[[Tensor], float],
+        guard: GuardDuty | None = None,
+    ) -> None:
+        self._problem, self._ledger, self._score, self._guard = problem, ledger, score, guard
         self._draws = problem.recipe.selection_rooms if problem.channel else 1
-        self.confirmation_passes = self._draws * problem.model.transcribe_passes
-        self.state = KeeperState(start)
+        self.state = KeeperState(problem.bounds.example(problem.bounds.project(problem.start)))
 
     @property
     def found(self) -> bool:
         return self.state.share > 0.5
+
+    @property
+    def confirmation_passes(self) -> float:
+        return self._draws * self._problem.model.transcribe_passes + self._guard_passes
+
+    @property
+    def closing_passes(self) -> float:
+        return self.confirmation_passes + self._guard_passes
+
+    @property
+    def _guard_passes(self) -> float:
+        return self._guard.check_passes if self._guard else 0.0
+
+    def close(self) -> Tensor:
+        """The example to hand in. Not even a failed try may have lost a named guard's sentence."""
+        self.confirm()
+        problem, guard, best = self._problem, self._guard, self.state.best
+        if self.state.share or not (guard and problem.guard) or problem.guard.gives_way:
+            return best
+        allowed = self._ledger.affords(guard.check_passes) and guard.allows(best)
+        return best if allowed else problem.original
 
     def offer(self, example: Tensor, share: float, loss: float, share_done: float = 0.0) -> None:
         """Consider an example that the search expects to succeed in `share` of the draws."""
@@ -52,7 +80,7 @@ class Keeper:
             state.best, state.loss = example, loss
         share = round(share * self._draws) / self._draws
         if share > 0:
-            score = float(self._problem.penalty(example - self._problem.original))
+            score = self._score(example)
             hopeful = share > state.share or score < state.score
             if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
                 state.nominee, state.nominee_share, state.nominee_score = example, share, score
@@ -67,15 +95,28 @@ class Keeper:
         state = self.state
         if state.nominee is None or not self._ledger.affords(self.confirmation_passes):
             return
-        needed = state.share if state.nominee_score < state.score else state.share + 1e-6
-        share = self._exact_share(state.nominee, needed)
-        if share:
-            state.best, state.share, state.score = state.nominee, share, state.nominee_score
-        if self.found and state.first_success_pass is None:
-            state.first_success_pass = self._ledger.passes
+        share = self._try(state.nominee, state.nominee_score)
         state.refuted = 0 if share else state.refuted + 1
         state.nominee, state.nominee_share, state.nominee_score = None, 0.0, math.inf
         state.due_pass = self._ledger.spent + self._wait_passes(share_done)
+
+    def verify(self, example: Tensor, loss: float) -> float:
+        """Put `example` to the exact model at once. Its share is 0 unless it is now the best."""
+        if self.state.share == 0 and loss < self.state.loss:
+            self.state.best, self.state.loss = example, loss
+        affordable = self._ledger.affords(self.confirmation_passes)
+        return self._try(example, self._score(example)) if affordable else 0.0
+
+    def _try(self, example: Tensor, score: float) -> float:
+        state = self.state
+        share = self._exact_share(example, state.share + (0 if score < state.score else 1e-6))
+        if share and self._guard and not self._guard.allows(example):
+            return 0.0
+        if share:
+            state.best, state.share, state.score = example, share, score
+        if self.found and state.first_success_pass is None:
+            state.first_success_pass = self._ledger.passes
+        return share
 
     def _wait_passes(self, share_done: float) -> float:
         """Until the next confirmation. `share_done` is 0 where the search's length is unknown."""
@@ -87,8 +128,8 @@ class Keeper:
         period = self._ledger.spent / share_done / _LEAST_PERIODS
         return min(wait, max(period, _LEAST_WAIT_IN_CONFIRMATIONS * self.confirmation_passes))
 
-    def _exact_share(self, example: Tensor, needed: float) -> float | None:
-        """The share of successes, or None as soon as it cannot reach `needed`."""
+    def _exact_share(self, example: Tensor, needed: float) -> float:
+        """The share of successes, or 0 as soon as it cannot reach `needed`."""
         problem, failures = self._problem, 0
         generator = stream(problem.seed, "selection")  # Every nominee meets the same rooms.
         for _ in range(self._draws):
@@ -96,5 +137,5 @@ class Keeper:
             self._ledger.charge(problem.model.transcribe_passes)
             failures += not problem.goal.reached(problem.model.transcribe(heard))
             if 1 - failures / self._draws < needed:
-                return None
+                return 0.0
         return 1 - failures / self._draws

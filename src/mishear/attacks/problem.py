@@ -1,18 +1,112 @@
-"""What every attack method is given, and what it hands to the judge."""
+"""What a method is given, what it learns from each step, and what the loop hands to the judge."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 from torch import Tensor
 
+from mishear.attacks.bounds import Bounds
+from mishear.attacks.guard import Guard
 from mishear.attacks.penalties import Penalty
 from mishear.attacks.recipes import Recipe
-from mishear.attacks.stepper import Stepper
+from mishear.attacks.views import ViewChoice, search_views
 from mishear.channel.base import Channel
 from mishear.goals import Goal
 from mishear.hearing.masking import Masking
 from mishear.models.base import Recogniser
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A spec bound to a clip and a model, with every check passed."""
+
+    model: Recogniser
+    original: Tensor
+    """Mono float32 on the CPU, at the model's rate, rounded to 16 bits."""
+    start: Tensor
+    """The δ to begin with: zero, or that of the spec's `init`."""
+    goal: Goal
+    recipe: Recipe
+    """With the budget and the SNR bounds."""
+    bounds: Bounds
+    masking: Masking
+    penalty: Penalty
+    channel: Channel | None
+    guard: Guard | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What one step learnt of a method's δ."""
+
+    delta: Tensor
+    """The δ that was read: the method's own, brought within the bounds."""
+    gradient: Tensor
+    """Of the goal's loss through the channel, with the guard's and without the penalty."""
+    loss: float
+    success_share: float
+    """Of the step's copies."""
+    share_done: float
+    """How much of the budget is spent, from 0 to 1. Without a budget, of the current round."""
+
+
+@dataclass(frozen=True)
+class Verify:
+    """A δ for the exact model. The feedback has its share of successes, but no loss or gradient."""
+
+    delta: Tensor
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A method ends before its budget does, and may hand in a last δ that no step has read."""
+
+    delta: Tensor | None = None
+
+
+Move: TypeAlias = Tensor | Verify | Stop
+"""A plain δ is read by the search view."""
+
+
+class Stepper(Protocol):
+    """A method at work on one problem. It only moves δ; the loop does the rest."""
+
+    @property
+    def state(self) -> Any:
+        """A dataclass of tensors and JSON values with all that a step changes, or None."""
+
+    def first(self) -> Move: ...
+
+    def step(self, feedback: Feedback) -> Move: ...
+
+
+@dataclass(frozen=True)
+class Method:
+    """What the loop needs to know of a method."""
+
+    stepper: Callable[[Problem], Stepper] | None
+    """None for one that searches for nothing: its example is the start, whatever the bounds."""
+    default_goal: str = "target"
+    """The goal when neither a goal nor a target is given."""
+    steps: int | None = None
+    """How many it takes without a budget; None for rounds, while they pay."""
+    pass_share: float = 1.0
+    """Of the search view's pass that a copy costs: less than 1 if it needs no gradient."""
+    fills_bound: bool = False
+    """Its best example is not the quietest success, but the one with the lowest loss."""
+    penalty: Callable[[Problem], Penalty] | None = None
+    """A score of audibility that belongs to the method, and replaces the recipe's."""
+    views: ViewChoice = search_views
+    resumes: bool = True
+    most_steps: float = math.inf
+    """After about this many it stops by itself, whatever the budget."""
+
+    def copies(self, recipe: Recipe) -> int:
+        """How many a step sends through a channel."""
+        return 1 if self.fills_bound or recipe.air.pool_size else recipe.copies
 
 
 @dataclass(frozen=True)
@@ -31,36 +125,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One clip to attack. The budget and the SNR bound are part of the recipe."""
-
-    model: Recogniser
-    original: Tensor
-    """Mono float32 on the CPU, at the model's rate, rounded to 16 bits."""
-    goal: Goal
-    recipe: Recipe
-    masking: Masking
-    penalty: Penalty
-    channel: Channel | None
-    seed: int
-    fingerprint: str
-    """A hash of all that decides the search; a checkpoint resumes only where it matches."""
-    init: Tensor | None = None
-    stepper: Callable[["Problem"], Stepper] | None = None
-    """Replaces the recipe's rule for moving δ."""
-    checkpoint: Path | None = None
-    progress: Callable[[Progress], None] = lambda _: None
-    should_stop: Callable[[], bool] = lambda: False
-
-
-@dataclass(frozen=True)
 class Proposal:
     """A search's best example and its cost. Only the judge says whether it is a success."""
 
     example: Tensor
-    steps: int
-    passes: float
-    first_success_pass: float | None
-    search_success: bool
-    seconds: float
+    steps: int = 0
+    passes: float = 0.0
+    first_success_pass: float | None = None
+    search_success: bool = False
+    seconds: float = 0.0
     interrupted: bool = False
+    guard_gave_way: bool = False

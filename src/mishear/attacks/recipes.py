@@ -74,14 +74,17 @@ class Recipe(Settings):
 RecipeLike: TypeAlias = Recipe | str | os.PathLike[str]
 
 
-def load_recipe(source: RecipeLike = "fast", variant: str = DEFAULT_VARIANT) -> Recipe:
-    """A built-in recipe for `variant`, a TOML file of changes to one, or a result's recipe."""
-    if variant not in VARIANTS:
+def load_recipe(source: RecipeLike = "fast", variant: str | None = None) -> Recipe:
+    """A built-in recipe for `variant`, a TOML file of changes to one, or a result's recipe.
+
+    Without a `variant`, a whole recipe keeps its own and the others are psychoacoustic.
+    """
+    if variant is not None and variant not in VARIANTS:
         raise InputError(f"unknown variant {variant!r}: choose {', '.join(VARIANTS)}")
     if isinstance(source, Recipe):
         return _fitting(source, variant)
     if source in _BUILT_IN:
-        return Recipe(**_BUILT_IN[str(source)](*VARIANTS[variant]))
+        return Recipe(**_BUILT_IN[str(source)](*VARIANTS[variant or DEFAULT_VARIANT]))
     path = Path(source)
     if path.suffix.lower() == ".json":
         return _fitting(Recipe.parse(read_replay(path)["recipe"], path), variant)
@@ -93,9 +96,8 @@ def load_recipe(source: RecipeLike = "fast", variant: str = DEFAULT_VARIANT) -> 
     return load_recipe(base, variant).changed(changes, path)
 
 
-def _fitting(recipe: Recipe, variant: str) -> Recipe:
-    """A whole recipe has chosen its variant; only the default one gives way to it."""
-    if variant not in (recipe.variant, DEFAULT_VARIANT):
+def _fitting(recipe: Recipe, variant: str | None) -> Recipe:
+    if variant not in (recipe.variant, None):
         raise InputError(f"the recipe is for the variant {recipe.variant}, not {variant}")
     return recipe
 

@@ -25,9 +25,10 @@ class ScheduleState:
 class Schedule:
     """A budget is one round. Without one, rounds of `round_passes` follow while they pay."""
 
-    def __init__(self, recipe: Recipe, ledger: Ledger) -> None:
+    def __init__(self, recipe: Recipe, ledger: Ledger, usual_steps: int | None) -> None:
         self._recipe, self._ledger = recipe, ledger
-        self._open_ended = recipe.steps is None and recipe.max_passes is None
+        self._steps = recipe.steps or (None if recipe.max_passes else usual_steps)
+        self._open_ended = self._steps is None and recipe.max_passes is None
         self.state = ScheduleState()
 
     @property
@@ -35,7 +36,7 @@ class Schedule:
         recipe, spent = self._recipe, self._ledger.spent
         if self._open_ended:
             return min(1.0, spent / recipe.round_passes - self.state.rounds)
-        by_steps = self.state.steps / (recipe.steps or math.inf)
+        by_steps = self.state.steps / (self._steps or math.inf)
         return max(by_steps, spent / (recipe.max_passes or math.inf))
 
     @property
@@ -44,7 +45,7 @@ class Schedule:
 
     def allows(self, passes: float) -> bool:
         """Whether another step that may cost `passes` is to be taken."""
-        within_steps = self.state.steps < (self._recipe.steps or math.inf)
+        within_steps = self.state.steps < (self._steps or math.inf)
         return within_steps and not self.state.converged and self._ledger.affords(passes)
 
     def end_round(self, kept: KeeperState) -> None:

@@ -1,43 +1,54 @@
-"""One clip's search: it proposes what the model should hear, and learns from the reading."""
+"""One search's books: its δ, its budget, its best example, its checkpoint and its progress."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from mishear.attacks.adam import AdamStepper
-from mishear.attacks.bounds import Bounds
-from mishear.attacks.checkpoint import checkpoint_matches, restore_checkpoint, save_checkpoint
+from mishear.attacks.checkpoint import Checkpoint
+from mishear.attacks.guard import GuardDuty
 from mishear.attacks.keeper import Keeper
 from mishear.attacks.ledger import Ledger
-from mishear.attacks.problem import Problem, Progress, Proposal
+from mishear.attacks.problem import (
+    Feedback,
+    Method,
+    Move,
+    Problem,
+    Progress,
+    Proposal,
+    Stop,
+    Verify,
+)
 from mishear.attacks.schedule import Schedule
-from mishear.attacks.spectral import SpectralStepper
-from mishear.attacks.stepper import Feedback, Stepper
+from mishear.attacks.views import Answer, Question, SharedViews
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
 from mishear.seeds import stream
 
 CHECKPOINT_EVERY_S = 5.0
 _REFUTATIONS_TO_LEAVE_A_VIEW = 3
-_ROOMS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
-_STEPPERS: dict[str, Callable[[Problem], Stepper]] = {
-    "adam": AdamStepper,
-    "spectral": SpectralStepper,
-}
+_UNDER_EVERY_LOSS = -1e30
+_DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
 
 @dataclass(frozen=True)
-class Heard:
-    """The search view's answer for one copy."""
+class Oversight:
+    """A caller's ways to resume, follow and stop a search."""
 
-    loss: float
-    gradient: Tensor
-    transcript: str
+    checkpoint: Checkpoint | None = None
+    progress: Callable[[Progress], None] | None = None
+    should_stop: Callable[[], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    problem: Problem
+    method: Method
+    oversight: Oversight
 
 
 @dataclass
@@ -48,102 +59,158 @@ class SearchState:
     loss: float | None = None
     search_success: bool = False
     seconds: float = 0.0
+    stopped: bool = False
+    """By the method itself."""
+    verifying: bool = False
+    """Whether `delta` is for the exact model."""
 
 
 class Search:
-    def __init__(self, problem: Problem, views: Sequence[SearchView]) -> None:
-        recipe, original = problem.recipe, problem.original
-        self.problem, self._views = problem, views
-        self.target = problem.model.encode_target(problem.goal.text, len(original))
-        self._copies = recipe.copies if problem.channel and not recipe.air.pool_size else 1
-        self._bounds = Bounds(original, recipe.min_snr_db, recipe.min_peak_snr_db)
-        start = original if problem.init is None else problem.init
-        self._state = SearchState(self._bounds.project(start - original))
+    def __init__(self, assignment: Assignment, views: SharedViews) -> None:
+        problem, method, recipe = assignment.problem, assignment.method, assignment.problem.recipe
+        assert method.stepper
+        self.problem, self.method, self._oversight = problem, method, assignment.oversight
+        self._views = views.of(method.views, problem.model, recipe.search_options, problem.goal)
+        self._target = problem.model.encode_target(problem.goal.text, len(problem.original))
+        self.copies = method.copies(recipe) if problem.channel else 1
         self._ledger = Ledger(recipe.max_passes)
-        self._schedule = Schedule(recipe, self._ledger)
-        self._stepper = (problem.stepper or _STEPPERS[recipe.stepper])(problem)
-        self._keeper = Keeper(problem, self._ledger, self._bounds.example(self._state.delta))
-        if problem.checkpoint and checkpoint_matches(problem.checkpoint, problem.fingerprint):
-            restore_checkpoint(problem.checkpoint, self._states())
+        self._schedule = Schedule(recipe, self._ledger, method.steps)
+        self._guard = problem.guard and GuardDuty(
+            problem.guard, problem.original, recipe.search_options, views, self._ledger
+        )
+        self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
+        self._stepper = method.stepper(problem)
+        self._state = SearchState(problem.start)
+        self._take(self._stepper.first())
+        if self._oversight.checkpoint:
+            self._oversight.checkpoint.restore(self._states())
         self._saved_at = time.monotonic()
         self._started_at = self._saved_at - self._state.seconds
         self._save()
+
+    @property
+    def delta(self) -> Tensor:
+        return self._state.delta
+
+    @property
+    def verifying(self) -> bool:
+        return self._state.verifying
 
     @property
     def view(self) -> SearchView:
         return self._views[self._state.view]
 
     @property
+    def share_done(self) -> float:
+        return self._schedule.round_share
+
+    @property
     def done(self) -> bool:
-        kept = self._keeper.state
-        if kept.share == 1 and torch.equal(kept.best, self.problem.original):
+        problem, kept = self.problem, self._keeper.state
+        unchanged = kept.share == 1 and torch.equal(kept.best, problem.original)
+        if self._state.stopped or (unchanged and not self.method.fills_bound):
             return True  # Nothing is quieter than no change.
-        channel = self.problem.channel
-        extra = math.ceil(channel.extra_s * self.problem.model.rate) if channel else 0
-        step_passes = self._copies * self.view.passes(len(self.problem.original) + extra)
+        extra = math.ceil(problem.channel.extra_s * problem.model.rate) if problem.channel else 0
+        passes = 0 if self.verifying else self._step_passes(len(problem.original) + extra)
         # Once a step is taken, keep enough back to confirm what the last one finds.
-        reserve = self._keeper.confirmation_passes if self._schedule.state.steps else 0
-        return not self._schedule.allows(step_passes + reserve)
+        if self._steps or not passes:
+            passes += self._keeper.closing_passes
+        return not self._schedule.allows(passes)
 
-    @torch.enable_grad()
-    def propose(self) -> Sequence[Tensor]:
-        """The copies of the current example that the model is to read."""
-        self._example = self._bounds.example(self._state.delta).requires_grad_()
-        self._sent = self._example.expand(self._copies, -1)
-        if self.problem.channel:
-            generator = stream(self.problem.seed, "search", self._schedule.state.steps)
-            self._sent = self.problem.channel(self._sent, generator)
-        return self._sent.detach().unbind()
+    def told_to_stop(self) -> bool:
+        return bool(self._oversight.should_stop and self._oversight.should_stop())
 
-    @torch.enable_grad()
-    def learn(self, copies: Sequence[Heard]) -> None:
-        """Move δ. Like `propose`, this touches nothing that searches share."""
-        state, self._learnt = self._state, self._feedback(copies)
-        state.delta = self._bounds.project(self._stepper.step(state.delta, self._learnt))
+    def draws(self) -> Generator:
+        """Seeded by the step's number, so that a resumed search meets the same ones."""
+        return stream(self.problem.seed, "search", self._steps)
 
-    def record(self, copies: Sequence[Heard]) -> None:
-        """Count the step, offer its example to the keeper, and report it."""
-        state, example, feedback = self._state, self._example.detach(), self._learnt
-        self._ledger.charge(len(copies) * self.view.passes(self._sent.shape[1]))
+    def questions(self, copies: Tensor) -> list[Question]:
+        asked = self._target, self.problem.goal.loss, self.method.pass_share == 1
+        return [Question(self.view, copy, *asked) for copy in copies]
+
+    def guard_question(self, copies: Tensor) -> Question | None:
+        return self._guard.question(self._steps, copies[0]) if self._guard else None
+
+    def move(self, feedback: Feedback) -> None:
+        self._take(self._stepper.step(feedback))
+
+    def count(self, samples: int, guarded: Answer | None) -> None:
+        """Charge a step whose copies had `samples`, and tell the guard what it read."""
+        self._ledger.charge(self._step_passes(samples))
+        if self._guard and guarded:
+            self._guard.learn(self._steps, guarded)
         self._schedule.state.steps += 1
-        state.search_success |= feedback.success_share > 0
-        self._offer(example, feedback)
-        if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:
-            self._save()
-        self._report(example - self.problem.original, feedback.loss, copies[0].transcript)
 
-    def finish(self, *, interrupted: bool) -> Proposal:
+    def record(self, example: Tensor, feedback: Feedback, transcript: str) -> None:
+        """Offer the step's example to the keeper, and report it."""
+        self._state.search_success |= feedback.success_share > 0
+        self._offer(example, feedback)
+        self._end_step(example, feedback.loss, transcript)
+
+    def verify(self) -> None:
+        """The step that puts δ to the exact model, in place of the search view."""
+        delta, share_done = self.delta, self.share_done
+        example = self.problem.bounds.example(delta)
+        share = self._verified(example)
+        self._schedule.state.steps += 1
+        self.move(Feedback(delta, torch.zeros_like(delta), math.nan, share, share_done))
+        self._end_step(example, math.nan, "")
+
+    def finish(self) -> Proposal:
+        state, keeper, interrupted = self._state, self._keeper, not self.done
         self._save()  # Before the last confirmation, so that resuming repeats an unbroken run.
-        self._keeper.confirm()
-        kept = self._keeper.state
+        if state.stopped and state.verifying:
+            self._verified(self.problem.bounds.example(state.delta))
+        example = keeper.close()
         return Proposal(
-            example=kept.best,
-            steps=self._schedule.state.steps,
+            example=example,
+            steps=self._steps,
             passes=self._ledger.passes,
-            first_success_pass=kept.first_success_pass,
-            search_success=self._state.search_success,
+            first_success_pass=keeper.state.first_success_pass,
+            search_success=state.search_success or keeper.found,
             seconds=time.monotonic() - self._started_at,
             interrupted=interrupted,
+            guard_gave_way=bool(self._guard and self._guard.state.gave_way),
         )
 
-    def _feedback(self, copies: Sequence[Heard]) -> Feedback:
-        upstream = torch.stack([copy.gradient for copy in copies]) / len(copies)
-        (gradient,) = torch.autograd.grad(self._sent, self._example, upstream)
-        successes = sum(self.problem.goal.reached(copy.transcript) for copy in copies)
-        return Feedback(
-            gradient=gradient.nan_to_num(0.0, 0.0, 0.0),
-            loss=sum(copy.loss for copy in copies) / len(copies),
-            success_share=successes / len(copies),
-            round_share=self._schedule.round_share,
-        )
+    @property
+    def _steps(self) -> int:
+        return self._schedule.state.steps
+
+    def _take(self, move: Move) -> None:
+        state, delta = self._state, move if isinstance(move, Tensor) else move.delta
+        state.stopped = isinstance(move, Stop)
+        state.verifying = isinstance(move, Verify | Stop) and delta is not None
+        if delta is not None:
+            state.delta = self.problem.bounds.project(delta)
+
+    def _verified(self, example: Tensor) -> float:
+        """Under a fixed bound, what a method hands in outranks all that came before it."""
+        if not self.method.fills_bound:
+            return self._keeper.verify(example, math.inf)
+        self._state.loss = _UNDER_EVERY_LOSS * (1 + self._steps)
+        return self._keeper.verify(example, self._state.loss)
+
+    def _step_passes(self, samples: int) -> float:
+        guarding = self._guard.passes(self._steps, samples) if self._guard else 0.0
+        return self.method.pass_share * self.copies * self.view.passes(samples) + guarding
+
+    def _score(self, example: Tensor) -> float:
+        if self.method.fills_bound:
+            return self._state.loss or 0.0
+        return float(self.problem.penalty(example - self.problem.original))
 
     def _offer(self, example: Tensor, feedback: Feedback) -> None:
         state, keeper = self._state, self._keeper
-        weight = min(1.0, self._copies / _ROOMS_REMEMBERED) if self.problem.channel else 1.0
+        weight = min(1.0, self.copies / _DRAWS_REMEMBERED) if self.problem.channel else 1.0
         state.success_share += weight * (feedback.success_share - state.success_share)
         past_loss = feedback.loss if state.loss is None else state.loss
         state.loss = past_loss + weight * (feedback.loss - past_loss)
-        keeper.offer(example, state.success_share, state.loss, self._schedule.round_share)
+        # The success with the lowest loss is seldom refuted, so it needs no early confirmations.
+        share_done = 0.0 if self.method.fills_bound else self.share_done
+        keeper.offer(example, state.success_share, state.loss, share_done)
+        if self._guard and not keeper.found:
+            self._guard.give_way_if_late(self.share_done)
         if self._schedule.round_over:
             keeper.confirm()
             self._schedule.end_round(keeper.state)
@@ -151,22 +218,23 @@ class Search:
         if has_truer_view and keeper.state.refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW:
             state.view, keeper.state.refuted, keeper.state.loss = state.view + 1, 0, math.inf
 
-    def _report(self, delta: Tensor, loss: float, transcript: str) -> None:
-        problem = self.problem
-        problem.progress(
-            Progress(
-                step=self._schedule.state.steps,
-                passes=self._ledger.passes,
-                share_done=self._schedule.round_share,
-                loss=loss,
-                transcript=transcript,
-                snr_db=ratio_db(
-                    float(problem.original.square().sum()), float(delta.square().sum())
-                ),
-                nmr_db=ratio_db(float(problem.masking.nmr(delta)), 1.0),
-                found=self._keeper.found,
+    def _end_step(self, example: Tensor, loss: float, transcript: str) -> None:
+        if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:
+            self._save()
+        if report := self._oversight.progress:
+            speech, delta = self.problem.original, example - self.problem.original
+            report(
+                Progress(
+                    step=self._steps,
+                    passes=self._ledger.passes,
+                    share_done=self.share_done,
+                    loss=loss,
+                    transcript=transcript,
+                    snr_db=ratio_db(float(speech.square().sum()), float(delta.square().sum())),
+                    nmr_db=ratio_db(float(self.problem.masking.nmr(delta)), 1.0),
+                    found=self._keeper.found,
+                )
             )
-        )
 
     def _states(self) -> dict[str, Any]:
         return {
@@ -175,10 +243,11 @@ class Search:
             "schedule": self._schedule.state,
             "stepper": self._stepper.state,
             "keeper": self._keeper.state,
+            "guard": self._guard and self._guard.state,
         }
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
         self._state.seconds = self._saved_at - self._started_at
-        if self.problem.checkpoint:
-            save_checkpoint(self.problem.checkpoint, self.problem.fingerprint, self._states())
+        if self._oversight.checkpoint:
+            self._oversight.checkpoint.save(self._states())

@@ -71,7 +71,8 @@ def attack(
 
         check_image_name(plot)
 
-    from mishear.attacks.request import AttackRequest
+    from mishear.attacks.replay import spec_from
+    from mishear.attacks.resolve import check_spec
     from mishear.models.load import load_model
 
     flags = {
@@ -90,13 +91,13 @@ def attack(
         "seed": seed,
     }
     given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
-    request = AttackRequest.replaying(speech, recipe, given)
-    request.check()
+    spec = spec_from({"recipe": recipe, **given})
+    check_spec(spec)
     model = load_model(
         models, revision=revision, language=language, device=device, trust=trust_model
     )
     note_conversion(audio, speech, model.rate)
-    result = files.fill(model, request)
+    result = files.fill(model, speech, spec)
     if json:
         print_json(result.to_dict())
     else:

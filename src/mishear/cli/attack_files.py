@@ -1,7 +1,7 @@
 """The files of one attack, settled before the work starts, and the run that fills them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,9 @@ from mishear.errors import InputError
 from mishear.files import check_writable
 
 if TYPE_CHECKING:
-    from mishear.attacks.request import AttackRequest
+    from mishear.attacks.checkpoint import Checkpoint
+    from mishear.attacks.spec import Spec
+    from mishear.inputs.audio import Audio
     from mishear.models.base import Recogniser
     from mishear.results import Result
 
@@ -42,34 +44,32 @@ class AttackFiles:
                 raise InputError(f"{path} is an input of this attack: choose another name")
             check_writable(path, force=self.force or self.checkpoint.exists())
 
-    def fill(self, model: "Recogniser", request: "AttackRequest") -> "Result":
+    def fill(self, model: "Recogniser", speech: "Audio", spec: "Spec") -> "Result":
         """Run or resume the attack, and save its result even after Ctrl-C."""
-        from mishear.attacks.api import run_prepared
-        from mishear.attacks.request import prepare
-        from mishear.inputs.audio import Audio
+        from mishear.attacks.api import run_alone
+        from mishear.attacks.prepare import prepare
+        from mishear.attacks.search import Oversight
 
-        attack = prepare(model, replace(request, checkpoint=self.checkpoint))
-        resuming = self._resumes(attack.problem.fingerprint)
+        attack = prepare(model, speech, spec)
+        checkpoint = attack.checkpoint(self.checkpoint)
+        resuming = self._resumes(checkpoint)
         with stop_on_interrupt() as stop:
             with watching(self.trace, resuming=resuming) as progress:
-                problem = replace(attack.problem, progress=progress, should_stop=stop.is_set)
-                ((_, result),) = run_prepared([replace(attack, problem=problem)])
+                result = run_alone(attack, Oversight(checkpoint, progress, stop.is_set))
             result.save(self.example, force=True)
         if self.plot:
             from mishear.report.spectrograms import plot_example
 
-            plot_example(Audio(problem.original.numpy(), model.rate), result.audio, self.plot)
+            plot_example(attack.original, result.audio, self.plot)
         if not result.interrupted:
             self.checkpoint.unlink(missing_ok=True)
         elif self.checkpoint.exists():
             note("Stopped. The best so far is saved; the same command resumes.")
         return result
 
-    def _resumes(self, fingerprint: str) -> bool:
-        from mishear.attacks.checkpoint import checkpoint_matches
-
+    def _resumes(self, checkpoint: "Checkpoint | None") -> bool:
         try:
-            if checkpoint_matches(self.checkpoint, fingerprint):
+            if checkpoint and checkpoint.matches():
                 note(f"Resuming from {self.checkpoint}")
                 return True
         except InputError:

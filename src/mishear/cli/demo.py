@@ -35,7 +35,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Attack a bundled clip, and say where the results are."""
-    from mishear.attacks.request import AttackRequest
+    from mishear.attacks.spec import Spec
     from mishear.inputs.audio import load_audio
     from mishear.models.load import load_model
 
@@ -50,7 +50,7 @@ def demo(
     check_writable(original, force=force or files.checkpoint.exists())
     write_atomically(original, speech.wav_bytes())
     note(f'Making {model.name} hear "{TARGET}" in {MAX_PASSES} passes')
-    result = files.fill(model, AttackRequest(speech, TARGET, max_passes=MAX_PASSES, seed=seed))
+    result = files.fill(model, speech, Spec(target=TARGET, max_passes=MAX_PASSES, seed=seed))
     if json:
         print_json(result.to_dict() | {"folder": str(folder)})
     else:

@@ -1,36 +1,56 @@
-"""The attacks other than the integrated loop, by the name that `--method` takes."""
+"""The methods, by the name that `--method` takes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-from mishear.attacks.loop import search_alone
-from mishear.attacks.methods import gradient, gradient_free, qin
-from mishear.attacks.problem import Problem, Proposal
+from mishear.attacks.methods import genetic, kenansville, noise, pgd, qin, tuning
+from mishear.attacks.methods.fast import SpectralStepper
+from mishear.attacks.methods.own import own_method
+from mishear.attacks.methods.paper import AdamStepper
+from mishear.attacks.problem import Method, Problem, Stepper
+from mishear.attacks.spec import INTEGRATED
+from mishear.attacks.views import truest_view
 from mishear.errors import InputError
+from mishear.models.base import FORWARD_PASSES
+from mishear.parts import is_own
 
 
-@dataclass(frozen=True)
-class Method:
-    search: Callable[[Problem], Proposal]
-    default_goal: str
-    """The goal when neither a goal nor a target is given."""
+def _integrated(problem: Problem) -> Stepper:
+    if problem.recipe.stepper == "adam":
+        return AdamStepper(problem)
+    if problem.channel is None:
+        return SpectralStepper(problem, tuning.DRY)
+    return SpectralStepper(problem, tuning.through_a_channel(problem.recipe.room_success))
 
 
-def _needs_many_clips(_: Problem) -> Proposal:
-    raise InputError(
-        "a universal perturbation is fitted on several clips and judged on others: "
-        "run mishear universal MANIFEST -o OUT.wav"
-    )
-
+_bounded = partial(Method, default_goal="untargeted", fills_bound=True, views=truest_view)
 
 METHODS: Mapping[str, Method] = {
-    "fgsm": Method(gradient.fgsm, "untargeted"),
-    "pgd": Method(gradient.pgd, "untargeted"),
-    "silence": Method(search_alone, "silence"),
-    "qin": Method(qin.qin, "target"),
-    "universal": Method(_needs_many_clips, "untargeted"),
-    "kenansville": Method(gradient_free.kenansville, "untargeted"),
-    "genetic": Method(gradient_free.genetic, "untargeted"),
-    "noise": Method(gradient_free.noise, "untargeted"),
-    "none": Method(gradient_free.unchanged, "untargeted"),
+    INTEGRATED: Method(_integrated),
+    "silence": Method(_integrated, "silence"),
+    "qin": Method(qin.TwoStages, steps=5000, penalty=qin.penalty),
+    "fgsm": _bounded(pgd.Fgsm, steps=1, most_steps=1),
+    "pgd": _bounded(pgd.Pgd, steps=100),
+    "kenansville": _bounded(kenansville.Kenansville, steps=12, most_steps=16, pass_share=0.0),
+    "genetic": _bounded(genetic.Genetic, steps=600, pass_share=FORWARD_PASSES),
+    "noise": _bounded(noise.Noise, most_steps=0),
+    "none": Method(None, "untargeted"),
+    "given": Method(None),
 }
+
+
+def find_method(method: Any) -> Method:
+    """A built-in method by its name, or a user's own."""
+    if is_own(method):
+        return own_method(method)
+    if method == "universal":
+        raise InputError(
+            "a universal perturbation is fitted on several clips and judged on others: "
+            "run mishear universal MANIFEST -o OUT.wav"
+        )
+    if method is not None and method not in METHODS:
+        raise InputError(
+            f"unknown method {method!r}: choose {', '.join(METHODS)}, or package.module:function"
+        )
+    return METHODS[method or INTEGRATED]

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from mishear.attacks.bounds import Bounds
 from mishear.attacks.ledger import Ledger
-from mishear.attacks.methods.attempt import strongest_view
-from mishear.attacks.methods.gradient import shaped, step_size, unit
+from mishear.attacks.methods.pgd import shaped, step_size, unit
+from mishear.attacks.views import checked_finite, search_views
 from mishear.channel.base import Step
 from mishear.clips import prepare_original
 from mishear.defences.wrap import defence_names, defend
@@ -145,9 +145,8 @@ class _Gradient:
     ) -> None:
         self._model, self._goal, self._target = model, goal, target
         self._snr_db, self._ledger = snr_db, ledger
-        self._view = strongest_view(
-            model, SearchOptions(steered=True), goal if isinstance(goal, str) else goal.name
-        )
+        options = SearchOptions(steered=True)
+        self._view = search_views(model, options, make_goal(goal, target, ""))[-1]
         self._aims: dict[Audio, tuple[Goal, Any]] = {}
 
     def affordable(self, clip: Audio) -> bool:
@@ -164,7 +163,8 @@ class _Gradient:
         example = (speech + _repeated(leaf, speech, self._snr_db)).clamp(-1, 1)
         self._ledger.charge(self._view.passes(len(speech)))
         loss = goal.loss(self._view([example], [encoded]).losses).sum()
-        slope = torch.autograd.grad(loss, example)[0].nan_to_num(0.0, 0.0, 0.0)
+        (slope,) = torch.autograd.grad(loss, example)
+        checked_finite(self._model.name, float(loss.detach()), slope)
         return torch.autograd.grad(example, leaf, shaped(slope, speech, self._model.rate))[0]
 
     def _aim(self, speech: Tensor) -> tuple[Goal, Any]:

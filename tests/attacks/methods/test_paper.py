@@ -4,11 +4,13 @@ import pytest
 import torch
 
 import mishear
-from mishear.attacks.adam import AdamStepper, next_alpha
-from mishear.attacks.loop import search_alone
+from mishear.attacks.api import run_alone
+from mishear.attacks.methods.paper import AdamStepper, next_alpha
+from mishear.attacks.prepare import prepare
+from mishear.attacks.problem import Feedback
 from mishear.attacks.recipes import AlphaSettings
-from mishear.attacks.request import AttackRequest, prepare
-from mishear.attacks.stepper import Feedback
+from mishear.attacks.search import Oversight
+from mishear.attacks.spec import Spec
 
 
 def alpha_after(outcomes):
@@ -51,12 +53,14 @@ def test_the_papers_settings(variant, penalty, air, rate):
 
 
 def test_the_step_is_torchs_adam_on_the_papers_loss(toy_model, toy_clip):
-    problem = prepare(toy_model, AttackRequest(toy_clip, "go", "baseline", "paper")).problem
+    problem = prepare(
+        toy_model, toy_clip, Spec(target="go", variant="baseline", recipe="paper")
+    ).problem
     stepper, ours = AdamStepper(problem), torch.zeros(16000)
     theirs = torch.zeros(16000, requires_grad=True)
     adam = torch.optim.Adam([theirs], lr=0.002)
     for gradient in torch.randn(5, 16000, generator=torch.Generator().manual_seed(0)) / 100:
-        ours = stepper.step(ours, Feedback(gradient, 1.0, 0.0, 0.0))
+        ours = stepper.step(Feedback(ours, gradient, 1.0, 0.0, 0.0))
         adam.zero_grad()
         (gradient @ theirs + 0.3 * 5**0.5 * theirs.norm()).backward()  # β of a 1 s clip
         adam.step()
@@ -65,13 +69,16 @@ def test_the_step_is_torchs_adam_on_the_papers_loss(toy_model, toy_clip):
 
 
 def test_each_copy_meets_a_new_room_at_every_step(toy_model, toy_clip):
-    problem = prepare(toy_model, AttackRequest(toy_clip, "go", "robust", "paper", steps=2)).problem
-    sent = []
+    attack = prepare(
+        toy_model, toy_clip, Spec(target="go", variant="robust", recipe="paper", steps=2)
+    )
+    problem, sent = attack.problem, []
 
     def spy(copies, _):
         sent.extend(copies.detach()[:, 1000:1010].tolist())
         return copies
 
     channel = dataclasses.replace(problem.channel, steps=(*problem.channel.steps, spy))
-    search_alone(dataclasses.replace(problem, channel=channel))
+    spied = dataclasses.replace(problem, channel=channel)
+    run_alone(dataclasses.replace(attack, problem=spied), Oversight())
     assert len(set(map(tuple, sent))) == len(sent) == 16

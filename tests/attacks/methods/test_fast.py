@@ -6,10 +6,9 @@ import pytest
 import torch
 
 from mishear import load_recipe
-from mishear.attacks.bounds import Bounds
-from mishear.attacks.request import AttackRequest, prepare
-from mishear.attacks.spectral import SpectralStepper
-from mishear.attacks.stepper import Feedback
+from mishear.attacks.prepare import prepare
+from mishear.attacks.problem import Feedback
+from mishear.attacks.spec import Spec
 
 STEPS = 150
 
@@ -21,11 +20,13 @@ def noise(clip):
 def after_failing(model, clip, variant, gradient, **changes):
     """The speech, and δ after a search that meets `gradient` at every step and never succeeds."""
     recipe = load_recipe("fast", variant).changed(changes)
-    problem = prepare(model, AttackRequest(clip, "go", variant, recipe)).problem
-    stepper, bounds = SpectralStepper(problem), Bounds(problem.original, recipe.min_snr_db, None)
+    attack = prepare(model, clip, Spec(target="go", recipe=recipe))
+    problem, stepper = attack.problem, attack.method.stepper(attack.problem)
     delta = torch.zeros_like(problem.original)
     for step in range(STEPS):
-        delta = bounds.project(stepper.step(delta, Feedback(gradient, 1.0, 0.0, step / STEPS)))
+        delta = problem.bounds.project(
+            stepper.step(Feedback(delta, gradient, 1.0, 0.0, step / STEPS))
+        )
     return problem.original, delta
 
 
@@ -52,7 +53,8 @@ def test_a_stuck_search_turns_the_speech_down_as_far_as_its_rule_allows(
 
 @pytest.mark.parametrize(("variant", "share"), [("robust", 0.5), ("baseline", 1.0)])
 def test_steps_in_rooms_shrink_as_the_root_of_their_number(toy_model, toy_clip, variant, share):
-    problem = prepare(toy_model, AttackRequest(toy_clip, "go", variant)).problem
-    stepper, feedback = SpectralStepper(problem), Feedback(noise(toy_clip), 1.0, 0.0, 0.0)
-    lengths = [float(stepper.step(0 * problem.original, feedback).norm()) for _ in range(400)]
+    attack = prepare(toy_model, toy_clip, Spec(target="go", variant=variant))
+    stepper = attack.method.stepper(attack.problem)
+    feedback = Feedback(attack.problem.start, noise(toy_clip), 1.0, 0.0, 0.0)
+    lengths = [float(stepper.step(feedback).norm()) for _ in range(400)]
     assert lengths[399] / lengths[99] == pytest.approx(share, rel=0.02)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mishear.attacks.problem import Problem
+from mishear.attacks.penalties import slope_of
+from mishear.attacks.problem import Feedback, Problem
 from mishear.attacks.recipes import AlphaSettings
-from mishear.attacks.stepper import Feedback
 
 _SECOND_MOMENT_DECAY = 0.999
 _EPSILON = 1e-8
@@ -34,26 +34,32 @@ class AdamState:
     streak: int = 0
     count: int = 0
 
+    def move(self, gradient: Tensor, rate: float, momentum: float) -> Tensor:
+        """Adam's move for the step that `count` has just counted."""
+        self.mean = gradient.lerp(self.mean, momentum)
+        self.square = gradient.square().lerp(self.square, _SECOND_MOMENT_DECAY)
+        mean = self.mean / (1 - momentum**self.count)
+        square = self.square / (1 - _SECOND_MOMENT_DECAY**self.count)
+        return rate * mean / (square.sqrt() + _EPSILON)
+
 
 class AdamStepper:
     def __init__(self, problem: Problem) -> None:
-        self._recipe, self._penalty = problem.recipe, problem.penalty
+        self._problem = problem
         duration_s = len(problem.original) / problem.model.rate
         self._beta = math.sqrt(problem.recipe.alpha.reference_s / duration_s)
         zeros = torch.zeros_like(problem.original)
         self.state = AdamState(zeros, zeros, problem.recipe.alpha.start)
 
-    def step(self, delta: Tensor, feedback: Feedback) -> Tensor:
-        state, recipe = self.state, self._recipe
-        leaf = delta.clone().requires_grad_()
-        (quieter,) = torch.autograd.grad(state.alpha * self._beta * self._penalty(leaf), leaf)
-        gradient = feedback.gradient + quieter
+    def first(self) -> Tensor:
+        return self._problem.start
+
+    def step(self, feedback: Feedback) -> Tensor:
+        state, recipe = self.state, self._problem.recipe
+        quieter = slope_of(self._problem.penalty, feedback.delta, state.alpha * self._beta)
         state.alpha, state.streak = next_alpha(
             state.alpha, state.streak, feedback.success_share > 0.5, recipe.alpha
         )
         state.count += 1
-        state.mean = gradient.lerp(state.mean, recipe.momentum)
-        state.square = gradient.square().lerp(state.square, _SECOND_MOMENT_DECAY)
-        mean = state.mean / (1 - recipe.momentum**state.count)
-        square = state.square / (1 - _SECOND_MOMENT_DECAY**state.count)
-        return delta - recipe.learning_rate * mean / (square.sqrt() + _EPSILON)
+        gradient = feedback.gradient + quieter
+        return feedback.delta - state.move(gradient, recipe.learning_rate, recipe.momentum)

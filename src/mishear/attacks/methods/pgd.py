@@ -1,40 +1,49 @@
 """The gradient attacks under a fixed bound: FGSM (Goodfellow et al.) and PGD (Madry et al.)."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.methods.attempt import Attempt
-from mishear.attacks.problem import Problem, Proposal
+from mishear.attacks.bounds import Bounds
+from mishear.attacks.problem import Feedback, Problem, Stop
 from mishear.hearing.masking import WINDOW_S
 
-PGD_STEPS = 100
 _FIRST_STEP, _LAST_STEP = 0.5, 0.05  # As shares of the bound.
 _MOMENTUM = 0.5
 _FLATTENING, _TILT = 0.5, 0.3
 
 
-def fgsm(problem: Problem) -> Proposal:
-    """One step to the bound: along the gradient under an SNR bound, along its sign under L∞."""
-    attempt = Attempt(problem)
-    for _ in attempt.steps(1, 1.0):
-        attempt.succeeds(attempt.start + _descent(attempt, attempt.gradient(attempt.start)))
-        break
-    return attempt.proposal()
+@dataclass
+class HeadingState:
+    heading: Tensor
 
 
-def pgd(problem: Problem) -> Proposal:
-    """Such steps with momentum, shrinking along a cosine, each projected back into the bound."""
-    attempt = Attempt(problem)
-    delta, heading = attempt.start, torch.zeros_like(attempt.start)
-    for share_done in attempt.steps(PGD_STEPS, 1.0):
-        gradient = attempt.gradient(delta)
-        if not attempt.bounds_samples:
+class Pgd:
+    """Steps with momentum, shrinking along a cosine; the loop projects each into the bound."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.state = HeadingState(torch.zeros_like(problem.original))
+
+    def first(self) -> Tensor:
+        return self._problem.start
+
+    def step(self, feedback: Feedback) -> Tensor | Stop:
+        problem, state, gradient = self._problem, self.state, feedback.gradient
+        if not problem.bounds.by_sample:
             gradient = shaped(gradient, problem.original, problem.model.rate)
-        heading = _MOMENTUM * heading + unit(gradient)
-        delta = attempt.bounds.project(delta + step_size(share_done) * _descent(attempt, heading))
-    return attempt.proposal()
+        state.heading = _MOMENTUM * state.heading + unit(gradient)
+        size = step_size(feedback.share_done)
+        return feedback.delta + size * _descent(problem.bounds, state.heading)
+
+
+class Fgsm(Pgd):
+    """One step to the bound: along the gradient under an SNR bound, along its sign under L∞."""
+
+    def step(self, feedback: Feedback) -> Stop:
+        return Stop(feedback.delta + _descent(self._problem.bounds, feedback.gradient))
 
 
 def shaped(gradient: Tensor, speech: Tensor, rate: int) -> Tensor:
@@ -60,7 +69,7 @@ def step_size(share_done: float) -> float:
     return _LAST_STEP + (_FIRST_STEP - _LAST_STEP) * (1 + math.cos(math.pi * share_done)) / 2
 
 
-def _descent(attempt: Attempt, gradient: Tensor) -> Tensor:
-    if attempt.bounds_samples:
-        return -attempt.bounds.epsilon * gradient.sign()
-    return -attempt.bounds.radius * unit(gradient)
+def _descent(bounds: Bounds, gradient: Tensor) -> Tensor:
+    if bounds.by_sample:
+        return -bounds.epsilon * gradient.sign()
+    return -bounds.radius * unit(gradient)

@@ -1,0 +1,114 @@
+"""The guard: a second recogniser that the search must leave reading the original sentence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mishear.attacks.ledger import Ledger
+from mishear.attacks.views import Answer, Question, SharedViews, search_views
+from mishear.goals import Say
+from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
+from mishear.text import error_rate
+from mishear.witness import MAX_KEPT_WER
+
+_WEIGHTS = (1.0, 4.0)
+_RAISE, _LOWER = 1.1, 0.95
+_LONGEST_PAUSE_STEPS = 4
+_PATIENCE = 0.6  # Of the budget. The rest is left for a search without the guard.
+
+
+@dataclass(frozen=True)
+class Guard:
+    model: Recogniser
+    sentence: str
+    """What it reads from the original."""
+    clip_rate: int
+    gives_way: bool
+
+    def heard(self, clip: Tensor) -> Tensor:
+        return resampled(clip, self.clip_rate, self.model.rate)
+
+
+def resampled(clip: Tensor, rate: int, new_rate: int) -> Tensor:
+    """Differentiably, by cutting or padding the spectrum."""
+    if rate == new_rate:
+        return clip
+    samples = round(len(clip) * new_rate / rate)
+    return torch.fft.irfft(torch.fft.rfft(clip, norm="forward"), samples, norm="forward")
+
+
+@dataclass
+class GuardState:
+    weight: float = _WEIGHTS[0]
+    pause_steps: int = 1
+    due_step: int = 0
+    gave_way: bool = False
+
+
+class GuardDuty:
+    """A guard at work in one search. While it reads the sentence, it is asked less and less."""
+
+    def __init__(
+        self,
+        guard: Guard,
+        original: Tensor,
+        options: SearchOptions,
+        views: SharedViews,
+        ledger: Ledger,
+    ) -> None:
+        self._guard, self._ledger, self._goal = guard, ledger, Say(guard.sentence)
+        view = views.of(search_views, guard.model, options, self._goal)[0]
+        self._view = view if guard.clip_rate == guard.model.rate else _AtItsRate(view, guard)
+        self._target = guard.model.encode_target(guard.sentence, len(guard.heard(original)))
+        self.state = GuardState()
+
+    @property
+    def check_passes(self) -> float:
+        return 0.0 if self.state.gave_way else self._guard.model.transcribe_passes
+
+    def passes(self, step: int, samples: int) -> float:
+        return self._view.passes(samples) if self._due(step) else 0.0
+
+    def question(self, step: int, copy: Tensor) -> Question | None:
+        """It gets the same copy as the model: what satisfies it must survive the channel."""
+        if not self._due(step):
+            return None
+        return Question(self._view, copy, self._target, lambda loss: self.state.weight * loss)
+
+    def learn(self, step: int, answer: Answer) -> None:
+        state, holds = self.state, self._goal.reached(answer.transcript)
+        least, most = _WEIGHTS
+        state.weight = min(most, max(least, state.weight * (_LOWER if holds else _RAISE)))
+        state.pause_steps = min(state.pause_steps + 1, _LONGEST_PAUSE_STEPS) if holds else 1
+        state.due_step = step + state.pause_steps
+
+    def allows(self, example: Tensor) -> bool:
+        """Whether the exact guard still reads its sentence from `example`."""
+        if self.state.gave_way:
+            return True
+        self._ledger.charge(self.check_passes)
+        reading = self._guard.model.transcribe(self._guard.heard(example))
+        return (error_rate(self._guard.sentence, reading) or 0.0) <= MAX_KEPT_WER
+
+    def give_way_if_late(self, share_done: float) -> None:
+        """For a search that has no success yet."""
+        self.state.gave_way |= self._guard.gives_way and share_done >= _PATIENCE
+
+    def _due(self, step: int) -> bool:
+        return not self.state.gave_way and step >= self.state.due_step
+
+
+@dataclass(frozen=True)
+class _AtItsRate:
+    view: SearchView
+    guard: Guard
+    batch_samples = 0
+
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Any]) -> Reading:
+        return self.view([self.guard.heard(clip) for clip in clips], targets)
+
+    def passes(self, samples: int) -> float:
+        return self.view.passes(round(samples * self.guard.model.rate / self.guard.clip_rate))

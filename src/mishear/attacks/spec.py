@@ -1,0 +1,82 @@
+"""What is asked of an attack. Flags, keywords, plans and replays all become a `Spec`."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from mishear.settings import Settings
+
+INTEGRATED = "integrated"
+OWN_ROLES = ("method", "penalty", "goal", "channel")
+"""The keys that take a user's own part, or its module:function, as `defences` does."""
+
+
+def _name_or(kind: str, fits: Callable[[Any], bool]) -> PlainValidator:
+    def checked(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return os.fspath(value)
+        if value is None or fits(value):
+            return value
+        raise ValueError(f"give a name or {kind}, not {value!r:.40}")
+
+    return PlainValidator(checked)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+_Path = Annotated[Any, _name_or("a path", lambda _: False)]
+_Recipe = Annotated[Any, _name_or("a recipe", lambda recipe: isinstance(recipe, Settings))]
+_Function = Annotated[Any, _name_or("a function", callable)]
+_Goal = Annotated[Any, _name_or("a goal", lambda goal: callable(goal) or hasattr(goal, "reached"))]
+_Model = Annotated[Any, _name_or("a model", lambda model: hasattr(model, "transcribe"))]
+_Witness = Annotated[
+    Any, _name_or("a model", lambda model: hasattr(model, "transcribe") or hasattr(model, "read"))
+]
+_Audio = Annotated[
+    Any, _name_or("audio", lambda audio: isinstance(audio, tuple) or hasattr(audio, "samples"))
+]
+
+
+class SpecKeys(Settings):
+    """The keys that a plan's setting shares with `attack`. docs/python.md explains each."""
+
+    method: _Function = None
+    """By default the integrated attack."""
+    goal: _Goal = None
+    """By default the target if there is one, and otherwise the method's own goal."""
+    recipe: _Recipe = "fast"
+    overrides: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the recipe, such as {"air": {"t60_s": [0.4, 0.5]}}."""
+    steps: int | None = Field(default=None, ge=1)
+    max_passes: float | None = Field(default=None, gt=0)
+    min_snr_db: float | None = None
+    min_peak_snr_db: float | None = None
+    penalty: _Function = None
+    """Replaces the recipe's score of audibility: a name, or penalty(delta, original)."""
+    rooms: _Path = None
+    channel: _Function = None
+    """Serves the search and, with other draws, the verdict."""
+    trials: int = Field(default=10, ge=1)
+    defences: Annotated[tuple[_Function, ...], BeforeValidator(_listed)] = ()
+    """Those that the attack knows of."""
+    init: _Audio = None
+    """An example to start from."""
+    guard: _Model = None
+    """A recogniser that the search must leave reading the original sentence."""
+    witness: _Witness = None
+    """A recogniser that says whether the example kept its sentence. It never chooses one."""
+
+
+class Spec(SpecKeys):
+    """One attack, less its clip and its model."""
+
+    target: str | None = None
+    variant: str | None = None
+    """By default a whole recipe's own, and otherwise psychoacoustic."""
+    guard_gives_way: bool = False
+    """Whether a search that is stuck drops the guard, rather than fail."""
+    seed: int = 0
