@@ -33,7 +33,7 @@ from mishear.identity import model_identity
 from mishear.inputs.audio import Audio, AudioLike
 from mishear.judge import check, verdict_channel, verdict_model
 from mishear.models.base import Recogniser
-from mishear.parts import is_own, is_reference, own_function
+from mishear.parts import is_own, own_function
 from mishear.results import Result
 from mishear.seeds import derive_seed
 from mishear.witness import Witness, call_witness
@@ -160,7 +160,7 @@ def _init(model: Recogniser, spec: Spec, speech: Audio) -> Audio | None:
 
 def _goal(model: Recogniser, spec: Spec, original: Tensor) -> Goal:
     wanted, reading = resolve.full_goal(spec), None
-    if wanted == "untargeted" or is_reference(wanted) or callable(wanted):
+    if callable(wanted) or (isinstance(wanted, str) and wanted not in ("target", "silence")):
         reading = verdict_model(model, spec.defences, spec.seed).transcribe(original)
     goal = make_goal(wanted, spec.target, reading)
     model.encode_target(goal.text, len(original))
