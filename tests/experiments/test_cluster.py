@@ -40,10 +40,10 @@ def test_a_cluster_without_our_disk_survives_a_killed_worker(
         **{"rooms": str(rooms), "overrides": {"air": {"devices": str(rooms)}, "copies": 1}},
         "conditions": {"measured": {"rooms": str(rooms), "trials": 1}},
     }
-    share, killed = cluster.ClusterWorkers.share, []
+    share, killed = cluster.ClusterWorkers.start, []
 
-    def share_and_hide(workers, paths):
-        share(workers, paths)
+    def share_and_hide(workers, *shared):
+        share(workers, *shared)
         shutil.move(rooms, tmp_path / "hidden")
 
     def kill_one(now):
@@ -52,7 +52,7 @@ def test_a_cluster_without_our_disk_survives_a_killed_worker(
             os.kill(killed[0], signal.SIGKILL)
 
     monkeypatch.setattr(cluster, "SLICE_S", 0)
-    monkeypatch.setattr(cluster.ClusterWorkers, "share", share_and_hide)
+    monkeypatch.setattr(cluster.ClusterWorkers, "start", share_and_hide)
     plan = toy_plan(model="rigged:slow", **keys)
     remote = list(run_plan(plan, tmp_path / "far", scheduler=scheduler, progress=kill_one).jobs())
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from mishear.errors import InputError
-from mishear.experiments.jobs import Design
+from mishear.experiments.jobs import list_jobs
 from mishear.experiments.plan import read_plan
 from mishear.experiments.planning import open_plan
+from mishear.experiments.resolved import resolve_plan
 from mishear.experiments.running.dispatch import batches
 from mishear.experiments.sources import Sources
 from mishear.inputs.datasets import Clip
@@ -16,8 +17,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def jobs_of(plan, base=None):
-    design, clips = open_plan(plan, base)
-    return design.jobs(clips)
+    with open_plan(plan, base) as opened:
+        return list_jobs(opened.resolved, opened.clips)
 
 
 def ids(plan, base=None):
@@ -127,8 +128,8 @@ def test_a_plan_from_a_later_release_is_refused(tmp_path):
 @pytest.mark.parametrize(("name", "count"), [("table2", 800), ("table5", 250), ("table6", 250)])
 def test_the_papers_plans_have_its_size(name, count):
     plan = read_plan(EXAMPLES / f"{name}.toml")
-    design = Design(plan, Sources(EXAMPLES))
+    resolved = resolve_plan(plan, Sources(EXAMPLES))
     clips = [Clip(str(n), Path(f"{n}.flac")) for n in range(plan.select.clips)]
-    assert len(design.jobs(clips)) == count
-    assert len({attack.content_id for attack in design.attacks}) == len(design.attacks)
-    assert {attack.recipe.steps for attack in design.attacks} == {5000}
+    assert len(list_jobs(resolved, clips)) == count
+    assert len({each.key for each in resolved.settings}) == len(resolved.settings)
+    assert {each.spec.recipe.steps for each in resolved.settings} == {5000}

@@ -13,7 +13,7 @@ import toy
 import mishear
 from mishear.errors import InputError
 from mishear.experiments import read_run, run_plan
-from mishear.experiments.running import site, worker
+from mishear.experiments.running import batch, worker
 from mishear.experiments.running.estimate import estimate_plan
 
 ROOMS = {"rooms": "simulated", "trials": 2}
@@ -22,13 +22,13 @@ ROOMS = {"rooms": "simulated", "trials": 2}
 @pytest.fixture
 def attacked(monkeypatch):
     """The size of each batch that is searched."""
-    sizes, real = [], worker.run_prepared
+    sizes, real = [], batch.run_together
 
-    def run_prepared(attacks, **keys):
+    def run_together(attacks, size):
         sizes.append(len(attacks))
-        return real(attacks, **keys)
+        return real(attacks, size)
 
-    monkeypatch.setattr(worker, "run_prepared", run_prepared)
+    monkeypatch.setattr(batch, "run_together", run_together)
     return sizes
 
 
@@ -64,10 +64,10 @@ def test_a_changed_plan_reruns_only_what_changed(toy_plan, attacked, tmp_path):
     assert sum(attacked) == 7
 
 
-def test_a_finished_run_loads_no_model(toy_plan, tmp_path, monkeypatch):
+def test_a_finished_run_reads_no_clip_again(toy_plan, tmp_path, monkeypatch):
     plan = toy_plan(data=str(tmp_path / "clips.csv"), select={"clips": 2, "correct": True})
     first = run_plan(plan, tmp_path / "run")
-    monkeypatch.delattr(site, "load_model")
+    monkeypatch.delattr(worker.CachedReader, "transcribe")
     assert list(run_plan(plan, tmp_path / "run").jobs()) == list(first.jobs())
     assert statuses(first) == ["done", "done"]
 
@@ -93,16 +93,16 @@ def test_unusable_inputs_get_rows_and_leave_the_batch_whole(toy_plan, clips, att
 
 
 def test_a_job_that_breaks_fails_alone_and_is_tried_again(toy_plan, tmp_path, monkeypatch):
-    real = worker.run_prepared
+    real = batch.run_together
 
-    def fragile(attacks, **keys):
-        if any(each.request.target == "stop" for each in attacks):
+    def fragile(attacks, size):
+        if any(each.spec.target == "stop" for each, _ in attacks):
             raise RuntimeError("out of memory")
-        return real(attacks, **keys)
+        return real(attacks, size)
 
     plan = toy_plan(targets=["go", "stop"])
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "run_prepared", fragile)
+        patch.setattr(batch, "run_together", fragile)
         run = run_plan(plan, tmp_path / "run", batch=6)
     assert [job.reason for job in run.jobs()] == [None, "RuntimeError: out of memory"] * 3
     assert statuses(run) == ["done", "failed"] * 3
@@ -183,7 +183,7 @@ def test_progress_counts_each_job_once(toy_plan, tmp_path):
 def test_an_estimate_counts_what_is_left_and_writes_nothing(toy_plan, tmp_path):
     plan = toy_plan(variants=["baseline", "robust"], recipe="paper", steps=None, trials=2)
     estimate = estimate_plan(plan, tmp_path / "run")
-    assert (estimate.jobs, estimate.passes) == (6, 3 * 5000 * (1 + 8) + 4)
+    assert (estimate.jobs, estimate.passes) == (6, 3 * 5000 * (1 + 8) + 9 + 4)
     assert estimate.hours > 0
     assert not (tmp_path / "run").exists()
     run_plan(toy_plan(), tmp_path / "run")

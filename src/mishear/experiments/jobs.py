@@ -2,48 +2,32 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 
-from mishear.attacks.recipes import Recipe, load_recipe
-from mishear.attacks.request import INTEGRATED, AttackRequest
-from mishear.defences.catalogue import defence_name
+from mishear.attacks.spec import INTEGRATED
 from mishear.errors import InputError
-from mishear.experiments.plan import MAX_JOBS, Condition, ModelSpec, Plan, Setting
-from mishear.experiments.sources import Sources, digest
-from mishear.experiments.store import OWN_VERDICT, Entry
-from mishear.inputs.audio import load_audio
+from mishear.experiments.plan import MAX_JOBS
+from mishear.experiments.resolved import PlannedSetting, ResolvedPlan
+from mishear.experiments.sources import digest
+from mishear.experiments.store import Entry
 from mishear.inputs.datasets import Clip
-from mishear.text import normalise, normalise_target
-
-_BUDGET_KEYS = {"steps", "max_passes", "min_snr_db"}
-
-
-@dataclass(frozen=True)
-class Attack:
-    """A setting for one model and variant, with its paths resolved and its recipe loaded."""
-
-    name: str
-    label: str
-    """The model as the plan names it."""
-    model: ModelSpec
-    variant: str
-    method: str
-    goal: str
-    recipe: Recipe
-    setting: Setting
-    conditions: Mapping[str, Condition]
-    """Those that take a verdict of their own, by id."""
-    content_id: str
+from mishear.text import normalise
 
 
 @dataclass(frozen=True)
 class PlannedJob:
     entry: Entry
+    key: str
+    """What its seed follows from; in format 1, its id."""
     clip: Clip
-    attack: Attack
+    setting: PlannedSetting
+    start: Clip | None
+    """The file that it starts from, or that is its given example."""
     starts_from: "PlannedJob | None"
+    samples: tuple[str | None, str | None]
+    """The digests of `clip` and of `start` that its id holds."""
 
     @property
     def depth(self) -> int:
@@ -51,161 +35,81 @@ class PlannedJob:
         return self.starts_from.depth + 1 if self.starts_from else 0
 
 
-class Design:
-    """All of a plan but its clips. Making one checks whatever can be checked without a model."""
-
-    def __init__(self, plan: Plan, sources: Sources) -> None:
-        self.plan, self.sources = plan, sources
-        self._conditions = {name: self._resolved(each) for name, each in plan.conditions.items()}
-        self.models = {model.label: sources.model(model) for model in plan.models}
-        self.attacks = [
-            self._attack(name, setting, label, variant)
-            for label in self.models
-            for name, setting in plan.full_settings().items()
-            for variant in dict.fromkeys(setting.variants)
-        ]
-
-    @cached_property
-    def condition_ids(self) -> dict[str, str]:
-        ids = {name: self._condition_id(each) for name, each in self._conditions.items()}
-        return ids or {OWN_VERDICT: OWN_VERDICT}
-
-    def paths(self) -> list[str]:
-        """The files and folders, other than models, that workers open."""
-        names: list[str | None] = []
-        for attack in self.attacks:
-            names += [attack.setting.rooms, *recipe_paths(attack.recipe).values()]
-            names += [name for c in attack.conditions.values() for name in (c.rooms, c.devices)]
-        return sorted({name for name in names if name and self.sources.identity(name) != name})
-
-    def jobs(self, clips: Sequence[Clip]) -> list[PlannedJob]:
-        count = sum(
-            max(1, len(attack.setting.targets) * (attack.goal == "target"))
-            for attack in self.attacks
+def count_jobs(resolved: ResolvedPlan, clips: Sequence[Clip]) -> int:
+    """Refuses more than the limit."""
+    with_own = sum(bool(clip.target) for clip in clips)
+    count = sum(
+        each.keys.repeats
+        * (with_own + (len(clips) - with_own) * max(1, len(each.keys.targets) * each.takes_target))
+        for each in resolved.settings
+    )
+    if count > MAX_JOBS:
+        raise InputError(
+            f"the plan has {count:,} jobs; the limit is {MAX_JOBS:,}: "
+            "choose fewer clips with select.clips, or split it"
         )
-        if count * len(clips) > MAX_JOBS:
-            raise InputError(
-                f"the plan has {count * len(clips):,} jobs; the limit is {MAX_JOBS:,}: "
-                "choose fewer clips with select.clips, or split it"
-            )
-        seen: Counter[str] = Counter()
-        # Twins, such as one recording under two names, are numbered in the order of their names.
-        by_name = sorted(range(len(clips)), key=lambda index: clips[index].name)
-        jobs = {index: list(self._clip_jobs(clips[index], seen)) for index in by_name}
-        return list(itertools.chain.from_iterable(jobs[index] for index in range(len(clips))))
-
-    def _clip_jobs(self, clip: Clip, seen: Counter[str]) -> Iterator[PlannedJob]:
-        clip_id = self.sources.clip_id(clip)
-        made: dict[tuple[str | None, ...], PlannedJob] = {}
-        for attack in self.attacks:
-            for target in _targets(attack, clip):
-                key = (attack.label, attack.variant, target)
-                parent = made.get((attack.setting.init_from, *key))
-                if attack.setting.init_from and not parent:
-                    raise InputError(
-                        f"settings.{attack.name}: init_from needs the same variants and targets "
-                        f"in settings.{attack.setting.init_from}"
-                    )
-                content = digest(clip_id, target, attack.content_id, parent and parent.entry.id)
-                seen[content] += 1
-                entry = self._entry(digest(content, seen[content]), clip, attack, target)
-                made[attack.name, *key] = PlannedJob(entry, clip, attack, parent)
-        yield from made.values()
-
-    def _entry(self, job_id: str, clip: Clip, attack: Attack, target: str | None) -> Entry:
-        return Entry(
-            id=job_id,
-            clip=clip.name,
-            text=clip.text,
-            model=attack.label,
-            variant=attack.variant,
-            method=None if attack.method == INTEGRATED else attack.method,
-            goal=attack.goal,
-            target=target,
-            setting=attack.name,
-            seed=int(job_id[:8], 16),
-            conditions=tuple(dict.fromkeys(attack.setting.conditions or self.condition_ids)),
-        )
-
-    def _attack(self, name: str, setting: Setting, label: str, variant: str) -> Attack:
-        sources, model = self.sources, self.models[label]
-        try:
-            setting = setting.changed(
-                {
-                    "targets": list(dict.fromkeys(map(normalise_target, setting.targets))),
-                    "rooms": sources.rooms(setting.rooms),
-                    "init": sources.existing(setting.init, "init"),
-                    "defences": [defence_name(each) for each in setting.defences],
-                }
-            )
-            method, recipe = setting.method or INTEGRATED, self._recipe(setting, variant)
-            goal = _goal(setting, method)
-            if setting.init:
-                load_audio(setting.init)
-        except InputError as error:
-            where = f"settings.{name}: " if self.plan.settings else ""
-            raise InputError(f"{where}{error}") from error
-        content = {
-            "model": sources.model_id(model),
-            "variant": variant,
-            "method": method,
-            "goal": goal,
-            "recipe": with_paths(recipe, sources.identity).model_dump(mode="json"),
-            "rooms": sources.identity(setting.rooms),
-            "init": sources.identity(setting.init),
-            "seed": self.plan.seed,
-            **setting.model_dump(include={"trials", "defences"}),
-        }
-        conditions = {
-            self.condition_ids[each]: self._conditions[each]
-            for each in setting.conditions or self._conditions
-        }
-        return Attack(
-            name, label, model, variant, method, goal, recipe, setting, conditions, digest(content)
-        )
-
-    def _recipe(self, setting: Setting, variant: str) -> Recipe:
-        name = setting.recipe
-        source = name if name in ("fast", "paper") else str(self.sources.path(name))
-        recipe = load_recipe(source, variant).changed(setting.overrides, "overrides")
-        recipe = recipe.changed(setting.model_dump(include=_BUDGET_KEYS, exclude_none=True))
-        return with_paths(recipe, lambda path: self.sources.existing(path, "air"))
-
-    def _resolved(self, condition: Condition) -> Condition:
-        resolved = {
-            "rooms": self.sources.rooms(condition.rooms),
-            "devices": self.sources.existing(condition.devices, "devices"),
-            "defences": tuple(map(defence_name, condition.defences)),
-            "model": condition.model and self.sources.model(condition.model),
-        }
-        return condition.model_copy(update=resolved)
-
-    def _condition_id(self, condition: Condition) -> str:
-        return digest(
-            condition.model_dump(exclude={"rooms", "devices", "model"}, exclude_defaults=True),
-            self.sources.identity(condition.rooms),
-            self.sources.identity(condition.devices),
-            condition.model and self.sources.model_id(condition.model),
-        )
+    return count
 
 
-def recipe_paths(recipe: Recipe) -> dict[str, str]:
-    values = {"devices": recipe.air.devices, "background": recipe.air.background}
-    return {key: value for key, value in values.items() if isinstance(value, str)}
+def list_jobs(resolved: ResolvedPlan, clips: Sequence[Clip]) -> list[PlannedJob]:
+    count_jobs(resolved, clips)
+    seen: Counter[str] = Counter()
+    # Twins, such as one recording under two names, are numbered in the order of their names.
+    by_name = sorted(range(len(clips)), key=lambda index: clips[index].name)
+    jobs = {index: list(_clip_jobs(resolved, clips[index], seen)) for index in by_name}
+    return list(itertools.chain.from_iterable(jobs[index] for index in range(len(clips))))
 
 
-def with_paths(recipe: Recipe, change: Callable[[str], str | None]) -> Recipe:
-    paths = {key: change(path) for key, path in recipe_paths(recipe).items()}
-    return recipe.changed({"air": paths})
+def _clip_jobs(resolved: ResolvedPlan, clip: Clip, seen: Counter[str]) -> Iterator[PlannedJob]:
+    sources, made = resolved.sources, dict[tuple[str | None, ...], list[PlannedJob]]()
+    clip_key = sources.clip_key(clip)
+    for setting in resolved.settings:
+        start = _start(setting, clip)
+        samples = sources.samples(clip).digest, sources.samples(start).digest if start else None
+        for target in _targets(setting, clip):
+            place = (setting.label, setting.variant, target)
+            parents = made.get((setting.keys.init_from, *place))
+            if setting.keys.init_from and not parents:
+                raise InputError(
+                    f"settings.{setting.name}: init_from needs the same variants and targets "
+                    f"in settings.{setting.keys.init_from}"
+                )
+            content = digest(clip_key, target, setting.key, parents and parents[0].key)
+            seen[content] += 1
+            first_key, repeats = digest(content, seen[content]), []
+            for repeat in range(setting.keys.repeats):
+                key = digest(first_key, "repeat", repeat) if repeat else first_key
+                parent = parents[repeat % len(parents)] if parents else None
+                job_id = digest(key, samples, setting.identities.attack, parent and parent.entry.id)
+                entry = Entry(
+                    id=job_id,
+                    clip=clip.name,
+                    text=clip.text,
+                    model=setting.label,
+                    variant=setting.variant,
+                    method=None if setting.spec.method == INTEGRATED else setting.spec.method,
+                    goal=setting.spec.goal,
+                    target=target,
+                    setting=setting.name,
+                    seed=int(key[:8], 16),
+                    conditions=tuple(
+                        dict.fromkeys(setting.keys.conditions or resolved.condition_ids)
+                    ),
+                    repeat=repeat,
+                )
+                repeats.append(PlannedJob(entry, key, clip, setting, start, parent, samples))
+            made[setting.name, *place] = repeats
+            yield from repeats
 
 
-def _goal(setting: Setting, method: str) -> str:
-    target = next(iter(setting.targets), None)
-    return str(AttackRequest("", target, method=method, goal=setting.goal).full_goal())
+def _start(setting: PlannedSetting, clip: Clip) -> Clip | None:
+    given = setting.spec.method == "given" and clip.example
+    path = None if setting.keys.init_from else given or setting.spec.init
+    return Clip(Path(path).name, Path(path)) if path else None
 
 
-def _targets(attack: Attack, clip: Clip) -> list[str | None]:
+def _targets(setting: PlannedSetting, clip: Clip) -> list[str | None]:
     """A clip with no target at all still gets a job, whose row says so."""
-    if attack.goal != "target":
+    if not setting.takes_target:
         return [None]
-    return [normalise(clip.target)] if clip.target else [*attack.setting.targets] or [None]
+    return [normalise(clip.target)] if clip.target else [*setting.keys.targets] or [None]

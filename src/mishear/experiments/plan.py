@@ -5,15 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from mishear.attacks.spec import OWN_ROLES, SpecKeys
 from mishear.files import check_format
 from mishear.models.names import DEFAULT_MODEL
+from mishear.parts import is_reference
 from mishear.settings import Settings, read_toml
+from mishear.text import Normaliser
 
 FORMAT = 1
 MAX_JOBS = 200_000
+MAX_TRIALS = 10_000
 DEFAULT_SETTING = "default"
+_PARTS = (*OWN_ROLES, "guard", "witness")
+_BY_NAME = 'workers load what a plan uses, so give its name, path or "package.module:function"'
 
 
 def _listed(value: Any) -> Any:
@@ -38,12 +44,18 @@ class ModelSpec(Settings):
     name: Annotated[Names, Field(min_length=1)]
     revision: str | None = None
     language: str | None = None
+    decode: dict[str, JsonValue] = Field(default_factory=dict)
+    """The deployed decoder's settings, such as {"num_beams": 5}."""
 
     @property
     def label(self) -> str:
         name = " + ".join(self.name)
         revision = f"@{self.revision}" if self.revision else ""
-        return name + revision + (f" ({self.language})" if self.language else "")
+        details = [self.language, *(f"{key}={self.decode[key]}" for key in sorted(self.decode))]
+        return name + revision + (f" ({', '.join(filter(None, details))})" if any(details) else "")
+
+    def decoding(self, settings: Mapping[str, JsonValue]) -> Self:
+        return self.model_copy(update={"decode": {**self.decode, **settings}})
 
 
 Model = Annotated[ModelSpec, BeforeValidator(_named)]
@@ -66,26 +78,25 @@ class Selection(Settings):
         return self
 
 
-class AttackKeys(Settings):
+class AttackKeys(SpecKeys):
     """Keys that stand at the top of a plan, and that a named setting may replace."""
 
     targets: Names = ()
     """Aimed for on every clip to which the data set gives no `target` of its own."""
     variants: Variants = ("psychoacoustic",)
-    method: str | None = None
-    goal: Literal["target", "untargeted", "silence"] | None = None
-    recipe: str = "fast"
-    overrides: dict[str, Any] = Field(default_factory=dict)
-    """Changes to the recipe, such as {"air": {"t60_s": [0.4, 0.5]}}."""
-    steps: int | None = Field(default=None, ge=1)
-    max_passes: float | None = Field(default=None, gt=0)
-    min_snr_db: float | None = None
-    rooms: str | None = None
-    trials: int = Field(default=10, ge=1, le=10_000)
-    defences: Names = ()
-    """Those that the attack knows of."""
-    init: str | None = None
-    """An audio file to start from."""
+    repeats: int = Field(default=1, ge=1, le=MAX_JOBS)
+    """With how many seeds each job is run."""
+
+    @model_validator(mode="after")
+    def _fit_for_workers(self) -> Self:
+        for key in (*_PARTS, "recipe", "init"):
+            if not isinstance(getattr(self, key), str | None):
+                raise ValueError(f"{key}: {_BY_NAME}")
+        if not all(isinstance(each, str) for each in self.defences):
+            raise ValueError(f"defences: {_BY_NAME}")
+        if self.trials > MAX_TRIALS:
+            raise ValueError(f"trials: the limit is {MAX_TRIALS:,}")
+        return self
 
 
 class Setting(AttackKeys):
@@ -101,12 +112,17 @@ class Condition(Settings):
     """One way of judging saved examples: the keywords of `check`."""
 
     rooms: str | None = None
-    trials: int = Field(default=10, ge=1, le=10_000)
+    channel: str | None = None
+    trials: int = Field(default=10, ge=1, le=MAX_TRIALS)
     devices: str | None = None
     noise_snr_db: float = 30.0
     defences: Names = ()
     model: Model | None = None
-    """Another model than the attacked one, to measure transfer."""
+    """Another model than the attacked one, to measure transfer. It need only transcribe."""
+    decode: dict[str, JsonValue] = Field(default_factory=dict)
+    """Changes to the decoder of whichever model judges."""
+    witness: str | None = None
+    """In place of the setting's."""
 
 
 class Plan(AttackKeys):
@@ -118,6 +134,10 @@ class Plan(AttackKeys):
     models: Annotated[tuple[Model, ...], BeforeValidator(_listed), Field(min_length=1)] = (
         ModelSpec(name=(DEFAULT_MODEL,)),
     )
+    decode: dict[str, JsonValue] = Field(default_factory=dict)
+    """For every model; a model's own keys replace these."""
+    normaliser: Normaliser = "basic"
+    """How transcripts are compared with the data set's references. Targets are not touched."""
     seed: int = 0
     settings: dict[str, Setting] = Field(default_factory=dict)
     conditions: dict[str, Condition] = Field(default_factory=dict)
@@ -153,6 +173,18 @@ class Plan(AttackKeys):
             name: shared.changed(setting.model_dump(exclude_unset=True), f"settings.{name}")
             for name, setting in named.items()
         }
+
+    def full_models(self) -> list[ModelSpec]:
+        return [model.decoding(self.decode).decoding(model.decode) for model in self.models]
+
+    def references(self) -> list[str]:
+        """Each package.module:attribute that the plan names."""
+        tables = [self, *self.settings.values(), *self.conditions.values()]
+        models = [*self.models, *(each.model for each in self.conditions.values() if each.model)]
+        names = [getattr(table, key, None) for table in tables for key in _PARTS]
+        names += [name for table in tables for name in getattr(table, "defences", ())]
+        names += [name for model in models for name in model.name]
+        return [str(name) for name in names if is_reference(name)]
 
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:

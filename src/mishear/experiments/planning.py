@@ -1,124 +1,147 @@
-"""From a plan to the list of its jobs, asking the models only what the selection needs."""
+"""From a plan to the list of its jobs, asking the models only what ids and the selection need."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mishear.errors import InputError, first_line
-from mishear.experiments.jobs import Design, PlannedJob
-from mishear.experiments.plan import Plan, read_plan
-from mishear.experiments.running.pools import LocalWorkers, Workers
-from mishear.experiments.running.site import transcribe
+from mishear.errors import InputError
+from mishear.experiments.adoption import Adoption
+from mishear.experiments.claim import earlier_run
+from mishear.experiments.folder import FORMAT, RunFolder, read_stored
+from mishear.experiments.jobs import PlannedJob, count_jobs, list_jobs
+from mishear.experiments.own_code import OwnModule, own_modules
+from mishear.experiments.plan import Plan, Selection, read_plan
+from mishear.experiments.progress import Meter
+from mishear.experiments.resolved import ResolvedPlan, resolve_plan
+from mishear.experiments.running.pools import LocalWorkers, WorkerOptions, Workers, call_each
+from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
 from mishear.experiments.sources import Sources, digest
-from mishear.experiments.store import FORMAT, RunFolder
-from mishear.files import check_format, read_json, strict_json, write_atomically
+from mishear.files import strict_json, write_atomically
 from mishear.inputs.datasets import Clip, read_clips
 
-MAX_PROCESSES = 256
 _CLIPS_A_CALL = 8
 
 
 @dataclass(frozen=True)
-class Planned:
+class OpenPlan:
+    """A plan with all that it names read and checked, but its models and audio."""
+
+    resolved: ResolvedPlan
+    clips: Sequence[Clip]
+    modules: Sequence[OwnModule]
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    resolved: ResolvedPlan
     jobs: list[PlannedJob]
     selection: dict[str, int]
+    workers: Workers
+    batch_size: int
+    """One that suits the workers' devices."""
 
-    def unfinished(self, folder: RunFolder) -> list[PlannedJob]:
-        """Skipped and failed jobs are among them: their cause may have been mended."""
-        return [job for job in self.jobs if not _finished(job, folder)]
 
-
+@contextmanager
 def open_plan(
     plan: Plan | str | os.PathLike[str], base: str | os.PathLike[str] | None
-) -> tuple[Design, list[Clip]]:
-    """Read and check all that a plan names, but its models and audio."""
+) -> Iterator[OpenPlan]:
+    """Inside the block, modules beside the plan can be imported."""
     if not isinstance(plan, Plan):
         base, plan = base or Path(plan).parent, read_plan(plan)
     sources = Sources(Path(base or ""))
-    design, clips = Design(plan, sources), read_clips(sources.path(plan.data))
-    for attack in design.attacks:
-        aimless = attack.goal == "target" and not attack.setting.targets
-        if aimless and not any(clip.target for clip in clips):
+    with own_modules(plan.references(), sources.base) as modules:
+        resolved, clips = resolve_plan(plan, sources), read_clips(sources.path(plan.data))
+        _check_columns(resolved, clips)
+        yield OpenPlan(resolved, clips, modules)
+
+
+@contextmanager
+def plan_run(
+    opened: OpenPlan, options: WorkerOptions, folder: RunFolder | None, meter: Meter, *, keep: bool
+) -> Iterator[PlannedRun]:
+    """Start the workers and list the jobs. The folder is read; with `keep` it is added to."""
+    resolved, plan = opened.resolved, opened.resolved.plan
+    most = count_jobs(resolved, opened.clips if plan.select == Selection() else opened.clips[:1])
+    with closing(
+        _open_workers(options, folder.path if folder and keep else None, meter)
+    ) as workers:
+        workers.start(resolved.paths(), opened.modules)
+        # Workers start side by side, and meet a bad model or setting before the folder changes.
+        wanted = min(workers.count(), most * (plan.select.clips or 1)) if keep else 1
+        calls = iter([(resolved.settings,)] * max(1, wanted))
+        answers = [answer for _, answer in call_each(workers, warm_up, calls)]
+        adoption = Adoption(folder, earlier_run(folder.path)) if folder else None
+        resolved = resolved.identified(
+            answers[0].identities, adoption.condition_id if adoption else lambda _, new: new
+        )
+        read = _reader(resolved, workers, folder, meter, keep=keep)
+        chosen, counts = select_clips(opened.clips, plan.select, plan.seed, read, plan.normaliser)
+        jobs = list_jobs(resolved, chosen)
+        if adoption:
+            jobs = adoption.jobs(jobs)
+            if keep:
+                adoption.write(jobs)
+        yield PlannedRun(resolved, jobs, counts, workers, min(a.batch_size for a in answers))
+
+
+def is_finished(job: PlannedJob, folder: RunFolder) -> bool:
+    """Skipped and failed jobs are not: their cause may have been mended."""
+    record = folder.read_record(job.entry.id)
+    witnessed = record.witness_id == job.setting.identities.witness
+    judged = all(map(record.is_judged, job.setting.conditions))
+    return witnessed and judged and folder.has_example(job.entry.id)
+
+
+def _check_columns(resolved: ResolvedPlan, clips: Sequence[Clip]) -> None:
+    for setting in resolved.settings:
+        keys, spec = setting.keys, setting.spec
+        if spec.goal == "target" and not (keys.targets or any(clip.target for clip in clips)):
             raise InputError(
                 "there is nothing to aim for: give the plan targets or another goal, "
                 "or the data set a column named target"
             )
-    return design, clips
+        starts = keys.init or keys.init_from
+        if spec.method == "given" and not (starts or any(clip.example for clip in clips)):
+            raise InputError(
+                'method = "given" judges examples that were made elsewhere: '
+                "name their files in a column of the data set named example"
+            )
 
 
-def open_workers(
-    jobs: int, scheduler: str | None, device: str | None, trust: bool, folder: Path | None = None
-) -> Workers:
-    if not 1 <= jobs <= MAX_PROCESSES:
-        raise InputError(f"--jobs must be 1 to {MAX_PROCESSES}, not {jobs}")
-    if scheduler is None:
-        return LocalWorkers(jobs, device, trust)
-    if jobs > 1:
-        raise InputError("give --jobs or --scheduler, not both: a cluster brings its own workers")
+def _open_workers(options: WorkerOptions, folder: Path | None, meter: Meter) -> Workers:
+    if options.scheduler is None:
+        return LocalWorkers(options)
     from mishear.experiments.running.cluster import ClusterWorkers
 
-    return ClusterWorkers(scheduler, device, trust, folder)
+    return ClusterWorkers(options, folder, meter.say)
 
 
-def plan_jobs(
-    design: Design,
-    clips: Sequence[Clip],
-    workers: Workers,
-    folder: RunFolder | None,
-    *,
-    keep: bool,
-    on_read: Callable[[int], None] = lambda _: None,
-) -> Planned:
-    """The folder holds what the models have read before; `keep` adds to that."""
-    stored: dict[str, Any] = {"format": FORMAT}
-    if folder and folder.transcripts.exists():
-        stored = read_json(folder.transcripts)
-        check_format(stored.get("format"), FORMAT, folder.transcripts)
+def _reader(
+    resolved: ResolvedPlan, workers: Workers, folder: RunFolder | None, meter: Meter, *, keep: bool
+) -> Callable[[Sequence[Clip]], list[list[str | None]]]:
+    """Reads clips with each model, unless the folder holds what it read of the same samples."""
+    stored = (read_stored(folder.transcripts) if folder else None) or {"format": FORMAT}
     known: dict[str, str | None] = stored.setdefault("transcripts", {})
-    sources, models = design.sources, list(design.models.values())
+    models = {setting.identities.model: setting.model for setting in resolved.settings}
+
+    def key(model_id: str, clip: Clip) -> str:
+        return digest(model_id, resolved.sources.samples(clip).digest)
 
     def read(drawn: Sequence[Clip]) -> list[list[str | None]]:
-        ids = [sources.model_id(model) for model in models]
-        keys = [[digest(each, sources.clip_id(clip)) for each in ids] for clip in drawn]
-        for column, model in enumerate(models):
-            unread = [row for row in range(len(drawn)) if keys[row][column] not in known]
+        for model_id, model in models.items():
+            unread = [clip for clip in drawn if key(model_id, clip) not in known]
             size = max(1, min(_CLIPS_A_CALL, len(unread) // workers.capacity()))
             parts = [unread[start : start + size] for start in range(0, len(unread), size)]
-            calls = ((model, [drawn[row].load() for row in part]) for part in parts)
+            calls = ((model, [clip.load() for clip in part]) for part in parts)
             for index, texts in call_each(workers, transcribe, calls):
-                known.update(zip((keys[row][column] for row in parts[index]), texts, strict=True))
-                on_read(len(texts))
+                keys = (key(model_id, clip) for clip in parts[index])
+                known.update(zip(keys, texts, strict=True))
+                meter.read(len(texts))
             if folder and keep and unread:
                 write_atomically(folder.transcripts, strict_json(stored))
-        return [[known[key] for key in row] for row in keys]
+        return [[known[key(model_id, clip)] for model_id in models] for clip in drawn]
 
-    chosen, counts = select_clips(clips, design.plan.select, design.plan.seed, read)
-    return Planned(design.jobs(chosen), counts)
-
-
-def call_each(
-    workers: Workers, function: Callable[..., Any], calls: Iterator[tuple[Any, ...]]
-) -> Iterator[tuple[int, Any]]:
-    """Each call's number and answer, as they come."""
-    running: dict[Future[Any], int] = {}
-    numbered = enumerate(calls)
-    while True:
-        while len(running) < workers.capacity() and (call := next(numbered, None)):
-            running[workers.submit(function, *call[1])] = call[0]
-        if not running:
-            return
-        for future in wait(running, 1.0, FIRST_COMPLETED).done:
-            error = future.exception()
-            if error and not isinstance(error, InputError | OSError):
-                cause = f"{type(error).__name__}: {first_line(error)}"
-                raise InputError(f"a worker could not run the model: {cause}") from error
-            yield running.pop(future), future.result()
-
-
-def _finished(job: PlannedJob, folder: RunFolder) -> bool:
-    record = folder.read_record(job.entry.id)
-    return folder.has_example(job.entry.id) and all(map(record.is_judged, job.attack.conditions))
+    return read

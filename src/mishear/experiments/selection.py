@@ -9,16 +9,20 @@ from mishear.errors import InputError
 from mishear.experiments.plan import Selection
 from mishear.experiments.sources import digest
 from mishear.inputs.datasets import Clip
-from mishear.text import normalise
+from mishear.text import Normaliser, comparable
 
-Transcriber: TypeAlias = Callable[[Sequence[Clip]], list[list[str | None]]]
+ClipReader: TypeAlias = Callable[[Sequence[Clip]], list[list[str | None]]]
 """For each clip, what each model reads from it; None where a model refuses it."""
 
 _CLIPS_A_ROUND = 256
 
 
 def select_clips(
-    clips: Sequence[Clip], selection: Selection, seed: int, transcribe: Transcriber
+    clips: Sequence[Clip],
+    selection: Selection,
+    seed: int,
+    transcribe: ClipReader,
+    normaliser: Normaliser = "basic",
 ) -> tuple[list[Clip], dict[str, int]]:
     """The clips to attack, in the data set's order, and counts that account for every listed one.
 
@@ -35,8 +39,10 @@ def select_clips(
     while drawn := list(itertools.islice(eligible, min(missing, _CLIPS_A_ROUND))):
         readings = transcribe([clips[i] for i in drawn]) if selection.correct else [[]] * len(drawn)
         for index, transcripts in zip(drawn, readings, strict=True):
-            text = normalise(clips[index].text or "")
-            correct = all(transcript == text for transcript in transcripts)
+            text = comparable(clips[index].text or "", normaliser)
+            correct = all(
+                each is not None and comparable(each, normaliser) == text for each in transcripts
+            )
             fates[index] = "chosen" if correct else "misread"
             missing -= correct
     tally = Counter(fates.get(index, "not_drawn") for index in range(len(clips)))

@@ -7,143 +7,152 @@ killed runner costs one slice at most.
 
 import contextlib
 import dataclasses
-import os
-import shutil
 import socket
 import tempfile
-import threading
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
-from mishear.errors import InputError, first_line, import_extra
-from mishear.experiments.running.site import Site
-from mishear.experiments.running.worker import Receipt, Task, run_batch
-from mishear.experiments.sources import digest, files_under, members
-from mishear.experiments.store import RunFolder
-
-distributed = import_extra("distributed", "cluster", "--scheduler")
+from mishear.errors import InputError, first_line
+from mishear.experiments.folder import RunFolder
+from mishear.experiments.own_code import OwnModule
+from mishear.experiments.running.batch import JobOrder, Receipt, run_batch
+from mishear.experiments.running.plugins import RunPlugin, distributed, unpack
+from mishear.experiments.running.pools import POLL_S, WorkerOptions
+from mishear.experiments.running.worker import Worker
+from mishear.experiments.sources import digest
+from mishear.identity import members
 
 SLICE_S = 120.0
 CONNECT_S = 10
+_NO_LIMIT = "start the workers with --memory-limit 0, or with a higher limit"
+
+
+class WorkerLost(Exception):
+    """Dask gave a batch to a second worker, as it does when the first has died."""
 
 
 class ClusterWorkers:
     """The workers at a scheduler's address, used for the run in `folder` if there is one."""
 
-    def __init__(self, address: str, device: str | None, trust: bool, folder: Path | None) -> None:
+    def __init__(
+        self, options: WorkerOptions, folder: Path | None, say: Callable[[str], None]
+    ) -> None:
+        self._options, self._say = options, say
         try:
-            self._client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
+            self._client = distributed.Client(
+                options.scheduler, timeout=CONNECT_S, set_as_default=False
+            )
         except (OSError, ValueError) as error:
             raise InputError(
-                f"cannot reach a Dask scheduler at {address}: {first_line(error)}"
+                f"cannot reach a Dask scheduler at {options.scheduler}: {first_line(error)}"
             ) from error
         self._executor = self._client.get_executor(pure=False)
         # Under the same name, a resumed run frees the models that a killed one left loaded.
         owner = digest(socket.gethostname(), str(folder)) if folder else uuid.uuid4().hex
-        self._plugin = _SitePlugin(f"mishear-{owner}", device, trust)
-        self._client.register_plugin(self._plugin)
-        self._shared: list[str] = []
+        self._name = f"mishear-{owner}"
+        self._begun: dict[Future[Any], Any] = {}
+        self._said: str | None = None
 
     def count(self) -> int:
-        if self._client.status != "running":
-            raise InputError("the Dask scheduler is gone: run the same command again to resume")
-        return len(self._client.nthreads())
+        return len(self._states())
 
     def capacity(self) -> int:
         """A task that waits tells an adaptive cluster to grow."""
         return self.count() + 1
 
+    def start(self, paths: Sequence[str], modules: Sequence[OwnModule]) -> None:
+        plugin = RunPlugin(self._name, self._options.device, self._options.trust, paths, modules)
+        try:
+            self._client.register_plugin(plugin)
+        except Exception as error:  # Whatever a worker raised, or the loss of one.
+            raise InputError(
+                f"a Dask worker could not start mishear ({first_line(error)}): "
+                f"install the same release on each, and {_NO_LIMIT}"
+            ) from error
+
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._executor.submit(_call, self._plugin.name, function, *arguments)
+        return self._executor.submit(_call, self._name, function, *arguments)
 
-    def share(self, paths: Sequence[str]) -> None:
-        plugin = _FilesPlugin(_files_name(self._plugin.name), paths)
-        self._client.register_plugin(plugin)
-        self._shared.append(plugin.name)
+    def run_batch(self, folder: RunFolder, batch: Sequence[JobOrder]) -> Future[Receipt]:
+        paths = [path for each in batch for path in _files_of(folder, each) if path.exists()]
+        begun = distributed.Event(client=self._client)
+        future = self.submit(_run_slice, begun.name, _packed(folder.path, paths), batch, SLICE_S)
+        self._begun[future] = begun
+        return future
 
-    def run_batch(self, folder: RunFolder, tasks: Sequence[Task]) -> Future[Receipt]:
-        paths = [path for task in tasks for path in _files_of(folder, task) if path.exists()]
-        return self.submit(_run_slice, _packed(folder.path, paths), tasks, SLICE_S)
+    def finished(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
+        done = wait(futures, POLL_S, FIRST_COMPLETED).done
+        states = self._states()
+        for future in done & self._begun.keys():
+            self._begun.pop(future).clear()
+        errors = [future.exception() for future in done if not future.cancelled()]
+        died = any(isinstance(error, WorkerLost | distributed.KilledWorker) for error in errors)
+        if (trouble := describe_trouble(states, died=died)) and trouble != self._said:
+            self._say(trouble)
+        self._said = trouble
+        return done
 
     def close(self) -> None:
         if self._client.status == "running":
-            with contextlib.suppress(OSError):  # The scheduler may have gone just now.
-                for name in (self._plugin.name, *self._shared):
-                    self._client.unregister_worker_plugin(name)
+            # The scheduler may have gone just now, or never have had the plugin.
+            with contextlib.suppress(OSError, ValueError):
+                self._client.unregister_worker_plugin(self._name)
         self._client.close()
 
-
-class _SitePlugin(distributed.WorkerPlugin):  # type: ignore[name-defined]
-    """Gives each worker, also one that joins later, a site for as long as the run lasts."""
-
-    def __init__(self, name: str, device: str | None, trust: bool) -> None:
-        self.name, self.device, self.trust = name, device, trust
-
-    def setup(self, worker: Any) -> None:
-        def locate(path: str) -> str:
-            return worker.plugins[_files_name(self.name)].copies.get(path, path)
-
-        self.stop = threading.Event()
-        self.site = Site(self.device, self.trust, self.stop.is_set, locate)
-        self.turn = threading.Lock()  # A worker's threads share the model.
-
-    def teardown(self, worker: Any) -> None:
-        self.stop.set()
+    def _states(self) -> list[dict[str, Any]]:
+        with contextlib.suppress(OSError):
+            if self._client.status == "running":
+                return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
+        raise InputError("the Dask scheduler is gone: run the same command again to resume")
 
 
-class _FilesPlugin(distributed.WorkerPlugin):  # type: ignore[name-defined]
-    """Copies rooms, devices and noise to each worker, once."""
-
-    def __init__(self, name: str, paths: Sequence[str]) -> None:
-        self.name = name
-        files = [file for path in paths for file in members(Path(path)).values()]
-        self.names = {path: _without_root(Path(path)) for path in paths}
-        self.files = {_without_root(file): file.read_bytes() for file in files}
-
-    def setup(self, worker: Any) -> None:
-        # The copies keep their places relative to each other, which a list of responses needs.
-        self.folder = Path(worker.local_directory) / self.name
-        self.copies = {path: str(self.folder / name) for path, name in self.names.items()}
-        _unpack(self.folder, self.files)
-
-    def teardown(self, worker: Any) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _without_root(path: Path) -> str:
-    return "/".join(Path(os.path.normpath(path)).parts[1:])
-
-
-def _files_name(site_name: str) -> str:
-    return f"{site_name}-files"
+def describe_trouble(states: Sequence[Mapping[str, Any]], *, died: bool = False) -> str | None:
+    """What holds the run up, from what the scheduler knows of each worker."""
+    if not states:
+        return "Waiting: the Dask scheduler has no workers."
+    paused = [state for state in states if state["status"] == "paused"]
+    limits = [state["memory_limit"] for state in paused or states if state["memory_limit"]]
+    advice = f" Dask allows each {min(limits) / 1e9:.2g} GB: {_NO_LIMIT}." if limits else ""
+    if paused:
+        return f"Waiting: {len(paused)} of {len(states)} Dask workers paused for memory.{advice}"
+    return f"A Dask worker died.{advice}" if died else None
 
 
 def _call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     plugin = distributed.get_worker().plugins[name]
     with plugin.turn:
-        return function(plugin.site, *arguments)
+        return function(plugin.worker, *arguments)
 
 
 def _run_slice(
-    site: Site, files: Mapping[str, bytes], tasks: Sequence[Task], slice_s: float
+    worker: Worker,
+    attempt: str,
+    files: Mapping[str, bytes],
+    batch: Sequence[JobOrder],
+    slice_s: float,
 ) -> Receipt:
+    # Dask would offer a fatal batch to four workers in turn. The dispatcher counts the tries.
+    begun = distributed.Event(attempt)
+    if begun.is_set():
+        raise WorkerLost("Dask lost the worker that had it")
+    begun.set()
     with tempfile.TemporaryDirectory(dir=distributed.get_worker().local_directory) as scratch:
         folder = RunFolder(Path(scratch))
         folder.create()
-        _unpack(folder.path, files)
-        receipt = run_batch(site, folder, tasks, slice_s)
+        unpack(folder.path, files)
+        receipt = run_batch(worker, folder, batch, slice_s)
         # Records come last, here as on one machine: a record vouches for the other files.
-        paths = sorted(files_under(folder.path), key=lambda path: path.parent.name == "jobs")
+        paths = sorted(members(folder.path).values(), key=lambda path: path.parent.name == "jobs")
         after = _packed(folder.path, paths)
     changed = {name: content for name, content in after.items() if content != files.get(name)}
     return dataclasses.replace(receipt, files=changed)
 
 
-def _files_of(folder: RunFolder, task: Task) -> list[Path]:
-    job_id = task.job.entry.id
+def _files_of(folder: RunFolder, order: JobOrder) -> list[Path]:
+    job_id = order.job.entry.id
     paths = [folder.record(job_id), folder.checkpoint(job_id), folder.example(job_id)]
     if sha256 := folder.read_record(job_id).original_sha256:
         paths.append(folder.original(sha256))
@@ -152,9 +161,3 @@ def _files_of(folder: RunFolder, task: Task) -> list[Path]:
 
 def _packed(root: Path, paths: Sequence[Path]) -> dict[str, bytes]:
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
-
-
-def _unpack(root: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content)

@@ -3,20 +3,21 @@
 import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mishear.errors import InputError, first_line
+from mishear.experiments.folder import Record, RunFolder
 from mishear.experiments.jobs import PlannedJob
+from mishear.experiments.running.batch import JobOrder, Receipt, fault
 from mishear.experiments.running.pools import Workers
-from mishear.experiments.running.worker import Receipt, Task, fault
-from mishear.experiments.store import Record, RunFolder
+from mishear.experiments.sources import samples_digest
 from mishear.inputs.audio import Audio, load_audio
+from mishear.inputs.datasets import Clip
 
 _TRIES = 2
-"""How often a job may be under way in a worker that dies."""
-_POLL_S = 1.0
+"""How often a job may be under way in a worker that dies, without getting further in between."""
 
 Batch: TypeAlias = list[PlannedJob]
 
@@ -41,30 +42,34 @@ class Dispatcher:
                 capacity = self.workers.capacity()
                 while self._queue and len(self._running) < capacity:
                     self._start(self._queue.popleft())
-                for future in wait(self._running, _POLL_S, FIRST_COMPLETED).done:
+                for future in self.workers.finished(self._running):
                     self._finish(future, self._running.pop(future))
 
     def _start(self, batch: Batch) -> None:
-        tasks = []
+        orders = []
         for job in batch:
             try:
-                tasks.append(self._task(job))
+                orders.append(self._order(job))
             except InputError as error:
                 self._end(job, Record(**fault(error)))
-        if tasks:
-            future = self.workers.run_batch(self.folder, tasks)
-            self._running[future] = [task.job for task in tasks]
+        if orders:
+            future = self.workers.run_batch(self.folder, orders)
+            self._running[future] = [order.job for order in orders]
 
-    def _task(self, job: PlannedJob) -> Task:
+    def _order(self, job: PlannedJob) -> JobOrder:
         if self.folder.has_example(job.entry.id):
-            return Task(job)
+            return JobOrder(job)
         if job.entry.goal == "target" and job.entry.target is None:
             raise InputError("the clip has no target, and neither has the plan")
-        return Task(job, job.clip.load(), self._starting_example(job))
+        return JobOrder(job, _as_planned(job.clip, job.samples[0]), self._starting_example(job))
 
     def _starting_example(self, job: PlannedJob) -> Audio | None:
+        if job.start:
+            return _as_planned(job.start, job.samples[1])
         if not job.starts_from:
-            return load_audio(job.attack.setting.init) if job.attack.setting.init else None
+            if job.entry.method == "given":
+                raise InputError("the data set names no example for the clip")
+            return None
         parent = job.starts_from.entry
         if not self.folder.has_example(parent.id):
             raise InputError(f"the setting {parent.setting} made no example to start from")
@@ -82,6 +87,7 @@ class Dispatcher:
         if paused := [job for job in batch if job.entry.id in receipt.unfinished]:
             self._queue.appendleft(paused)
         for job in batch:
+            self._losses.pop(job.entry.id, None)
             if job.entry.id not in receipt.unfinished:
                 self._settle(job)
 
@@ -97,7 +103,7 @@ class Dispatcher:
             if not self.folder.has_example(job.entry.id):
                 record = Record("failed", reason)
             else:
-                for condition_id in job.attack.conditions:
+                for condition_id in job.setting.conditions:
                     if not record.is_judged(condition_id):
                         record.judged[condition_id] = {"status": "failed", "reason": reason}
             self._end(job, record)
@@ -110,6 +116,14 @@ class Dispatcher:
         if done := self.folder.has_example(job.entry.id):
             self.folder.checkpoint(job.entry.id).unlink(missing_ok=True)
         self.on_settled(done)
+
+
+def _as_planned(clip: Clip, samples: str | None) -> Audio:
+    """A job's id holds its samples, so no others may be attacked under it."""
+    audio = clip.load()
+    if samples_digest(audio) != samples:
+        raise InputError(f"{clip.name} has changed since the run began: run the same command again")
+    return audio
 
 
 def batches(jobs: Sequence[PlannedJob], size: int) -> Iterator[Batch]:

@@ -1,38 +1,46 @@
-"""What a plan will cost, from its budgets and a few timed passes."""
+"""What a plan will cost, from its methods' budgets and a few timed passes."""
 
 import math
 import os
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from mishear.attacks.loop import search_alone
-from mishear.attacks.request import INTEGRATED, prepare
+from mishear.attacks.api import run_alone
+from mishear.attacks.prepare import prepare
+from mishear.attacks.resolve import expected_passes, verdict_rooms
+from mishear.attacks.search import Oversight
 from mishear.errors import InputError
-from mishear.experiments.jobs import Attack, PlannedJob
+from mishear.experiments.claim import check_folder
+from mishear.experiments.folder import RunFolder
+from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.plan import Plan
-from mishear.experiments.planning import call_each, open_plan, open_workers, plan_jobs
-from mishear.experiments.running.pools import Workers
-from mishear.experiments.running.site import Site, warm_up
-from mishear.experiments.store import RunFolder
+from mishear.experiments.planning import PlannedRun, is_finished, open_plan, plan_run
+from mishear.experiments.progress import Meter, RunProgress
+from mishear.experiments.resolved import PlannedSetting
+from mishear.experiments.running.pools import WorkerOptions, call_each
+from mishear.experiments.running.worker import Worker
+from mishear.experiments.sources import Sources
 from mishear.inputs.audio import Audio
-from mishear.inputs.datasets import Clip
 from mishear.models.base import FORWARD_PASSES
 
 _TIMED_STEPS = 3
 _CLIPS_TRIED = 5
-_ROUNDS_WITHOUT_BUDGET = 3
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RunCost:
     jobs: int
     done: int
     to_run: int
+    to_skip: int
+    """Of those to run, the ones whose clip or given example cannot be used. They cost nothing."""
+    unusable_clips: int
     passes: float
     """Those of the searches and the verdicts that are left."""
+    passes_by_setting: dict[str, float]
     workers: int
     hours: float
     """NaN if no clip could be timed."""
@@ -48,81 +56,94 @@ def estimate_plan(
     scheduler: str | None = None,
     device: str | None = None,
     trust: bool = False,
-) -> Estimate:
+    progress: Callable[[RunProgress], None] | None = None,
+) -> RunCost:
     """Count what `run_plan` would do with the same arguments, and time it. Nothing is written."""
-    design, clips = open_plan(plan, base)
+    options = WorkerOptions(jobs, scheduler, device, trust)
     store = None if folder is None else RunFolder(Path(folder))
-    with closing(open_workers(jobs, scheduler, device, trust)) as workers:
-        planned = plan_jobs(design, clips, workers, store, keep=False)
-        unfinished = planned.unfinished(store) if store else planned.jobs
-        workers.share(design.paths())
-        durations_s = _durations_s({job.clip for job in unfinished})
-        kinds: dict[tuple[str, bool], list[PlannedJob]] = {}
-        for job in unfinished:
-            if job.clip in durations_s:
-                kinds.setdefault((job.entry.model, job.attack.recipe.through_air), []).append(job)
-        passes = seconds = 0.0
-        for kind in kinds.values():
-            pace = _pace(workers, kind, durations_s)
-            for job in kind:
-                passes += (cost := _passes(job, store))
-                seconds += cost * pace * durations_s[job.clip]
-        count, total = workers.count(), len(planned.jobs)
-    hours = seconds / 3600 / max(1, min(count, len(unfinished)))
-    done = total - len(unfinished)
-    return Estimate(total, done, len(unfinished), round(passes), count, hours, planned.selection)
+    if store:
+        check_folder(store.path)
+    with (
+        open_plan(plan, base) as opened,
+        plan_run(opened, options, store, Meter(progress), keep=False) as planned,
+    ):
+        return _cost(planned, store)
 
 
-def _durations_s(clips: set[Clip]) -> dict[Clip, float]:
-    durations_s = {}
-    for clip in clips:
-        with suppress(InputError):  # Its jobs will be skipped, at no cost.
-            durations_s[clip] = clip.duration_s()
-    return durations_s
+def _cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
+    sources, total = planned.resolved.sources, len(planned.jobs)
+    unfinished = [job for job in planned.jobs if not (store and is_finished(job, store))]
+    unusable = [job for job in unfinished if not _is_usable(job, sources)]
+    kinds: dict[tuple[object, ...], list[PlannedJob]] = {}
+    for job in unfinished:
+        if _is_usable(job, sources):
+            spec = job.setting.spec
+            kind = (job.entry.model, spec.recipe.through_air, spec.channel)
+            kinds.setdefault(kind, []).append(job)
+    searches = {id(each): expected_passes(each.spec) for each in planned.resolved.settings}
+    passes, seconds = {each.name: 0.0 for each in planned.resolved.settings}, 0.0
+    for alike in kinds.values():
+        pace = _pace(planned, alike)
+        for job in alike:
+            cost = _passes(job, searches[id(job.setting)], store)
+            passes[job.entry.setting] += cost
+            seconds += cost * pace * sources.samples(job.clip).duration_s
+    workers = planned.workers.count()
+    return RunCost(
+        jobs=total,
+        done=total - len(unfinished),
+        to_run=len(unfinished),
+        to_skip=len(unusable),
+        unusable_clips=len({job.clip for job in unusable}),
+        passes=round(sum(passes.values())),
+        passes_by_setting={name: round(count) for name, count in passes.items()},
+        workers=workers,
+        hours=seconds / 3600 / max(1, min(workers, len(unfinished) - len(unusable))),
+        selection=planned.selection,
+    )
 
 
-def _passes(job: PlannedJob, store: RunFolder | None) -> float:
-    attack, recipe = job.attack, job.attack.recipe
+def _is_usable(job: PlannedJob, sources: Sources) -> bool:
+    clip, start = job.samples
+    needs_start = job.start or (job.entry.method == "given" and not job.starts_from)
+    fits = sources.samples(job.clip).duration_s <= (job.setting.identities.max_s or math.inf)
+    return bool(clip and fits and (start or not needs_start))
+
+
+def _passes(job: PlannedJob, search: float, store: RunFolder | None) -> float:
+    spec, conditions = job.setting.spec, job.setting.conditions
     record = store and store.has_example(job.entry.id) and store.read_record(job.entry.id)
-    unjudged = [c for key, c in attack.conditions.items() if not (record and record.is_judged(key))]
-    verdicts = FORWARD_PASSES * sum(1 + (each.trials if each.rooms else 0) for each in unjudged)
+    unjudged = [c for key, c in conditions.items() if not (record and record.is_judged(key))]
+    readings = sum(1 + (each.trials if each.rooms or each.channel else 0) for each in unjudged)
     if record:
-        return verdicts
-    copies = recipe.copies if recipe.through_air and not recipe.air.pool_size else 1
-    search = min((recipe.steps or math.inf) * copies, recipe.max_passes or math.inf)
-    if search == math.inf:
-        search = _ROUNDS_WITHOUT_BUDGET * recipe.round_passes
-    trials = attack.setting.trials if recipe.through_air or attack.setting.rooms else 0
-    return search + FORWARD_PASSES * (1 + trials) + verdicts
+        return FORWARD_PASSES * readings
+    trials = spec.trials if verdict_rooms(spec, spec.recipe) or spec.channel else 0
+    return search + FORWARD_PASSES * (1 + trials + readings)
 
 
-def _pace(workers: Workers, kind: Sequence[PlannedJob], durations_s: dict[Clip, float]) -> float:
+def _pace(planned: PlannedRun, jobs: Sequence[PlannedJob]) -> float:
     """Seconds for each pass and second of audio, on a clip of about the mean length."""
-    mean_s = sum(durations_s[job.clip] for job in kind) / len(kind)
-    clips = sorted({job.clip for job in kind}, key=lambda c: (abs(durations_s[c] - mean_s), c.name))
-    samples = []
-    for clip in clips[:_CLIPS_TRIED]:
-        with suppress(InputError):
-            samples.append(clip.load())
-    attacks = list({id(job.attack): job.attack for job in kind}.values())
-    return next(call_each(workers, _time_passes, iter([(attacks, samples)])))[1]
+    durations_s = {job.clip: planned.resolved.sources.samples(job.clip).duration_s for job in jobs}
+    mean_s = sum(durations_s[job.clip] for job in jobs) / len(jobs)
+    clips = sorted(durations_s, key=lambda clip: (abs(durations_s[clip] - mean_s), clip.name))
+    call = (jobs[0].setting, [clip.load() for clip in clips[:_CLIPS_TRIED]])
+    return next(call_each(planned.workers, _time_passes, iter([call])))[1]
 
 
-def _time_passes(site: Site, attacks: Sequence[Attack], clips: Sequence[Audio]) -> float:
-    warm_up(site, attacks)
-    attack = attacks[0]
+def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]) -> float:
     # Steps of one copy each are the shortest; silence is a goal that fits every clip.
-    recipe = attack.recipe.changed({"steps": 1 + _TIMED_STEPS, "max_passes": None, "copies": 1})
-    trial = replace(attack, recipe=recipe, method=INTEGRATED, goal="silence")
+    brief = {
+        **{"method": None, "goal": "silence", "penalty": None, "guard": None, "witness": None},
+        **{"steps": 1 + _TIMED_STEPS, "max_passes": None, "trials": 1},
+        "overrides": {"max_passes": None, "copies": 1, "selection_rooms": 1},
+    }
+    spec = worker.spec(setting).model_copy(update=brief)
     marks: list[tuple[float, float]] = []
+    oversight = Oversight(progress=lambda step: marks.append((time.perf_counter(), step.passes)))
     for audio in clips:
-        request = replace(
-            site.request(trial, audio, None),
-            progress=lambda step: marks.append((time.perf_counter(), step.passes)),
-        )
         marks.clear()
         with suppress(InputError):
-            search_alone(prepare(site.model(attack.model), request).problem)
+            run_alone(prepare(worker.model(setting.model), audio, spec), oversight)
         if len(marks) > 1:  # The first step is slow, and is left out.
             (began, before), (ended, after) = marks[0], marks[-1]
             return (ended - began) / (after - before) / audio.duration_s

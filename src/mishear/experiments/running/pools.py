@@ -5,46 +5,108 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from mishear.errors import InputError, first_line
+
 if TYPE_CHECKING:  # A new process must limit its threads before it imports torch or NumPy.
-    from mishear.experiments.running.site import Site
-    from mishear.experiments.running.worker import Receipt, Task
-    from mishear.experiments.store import RunFolder
+    from mishear.experiments.folder import RunFolder
+    from mishear.experiments.own_code import OwnModule
+    from mishear.experiments.running.batch import JobOrder, Receipt
+    from mishear.experiments.running.worker import Worker
+
+MAX_PROCESSES = 256
+POLL_S = 1.0
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    """The arguments of `run_plan` that say where jobs run."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+    device: str | None = None
+    trust: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.jobs <= MAX_PROCESSES:
+            raise InputError(f"--jobs must be 1 to {MAX_PROCESSES}, not {self.jobs}")
+        if self.jobs > 1 and self.scheduler is not None:
+            raise InputError(
+                "give --jobs or --scheduler, not both: a cluster brings its own workers"
+            )
 
 
 class Workers(Protocol):
-    """Somewhere to run jobs. Each worker has a `Site`, which keeps its models loaded."""
+    """Somewhere to run jobs."""
 
     def count(self) -> int: ...
 
     def capacity(self) -> int:
         """How many calls to keep under way."""
 
+    def start(self, paths: Sequence[str], modules: Sequence["OwnModule"]) -> None:
+        """Let every worker find these files, folders and modules."""
+
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """Call `function(site, *arguments)` on a free worker."""
+        """Call `function(worker, *arguments)` on a free `Worker`."""
 
-    def share(self, paths: Sequence[str]) -> None:
-        """Make these files and folders known to every site's `locate`."""
+    def run_batch(self, folder: "RunFolder", batch: Sequence["JobOrder"]) -> Future["Receipt"]: ...
 
-    def run_batch(self, folder: "RunFolder", tasks: Sequence["Task"]) -> Future["Receipt"]: ...
+    def finished(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
+        """Those that have ended, after a short wait for the first."""
 
     def close(self) -> None:
         """Stop what is under way, keeping as much of it as can be kept."""
 
 
+def call_each(
+    workers: Workers, function: Callable[..., Any], calls: Iterator[tuple[Any, ...]]
+) -> Iterator[tuple[int, Any]]:
+    """Each call's number and answer, as they come."""
+    running: dict[Future[Any], int] = {}
+    numbered = enumerate(calls)
+    while True:
+        while len(running) < workers.capacity() and (call := next(numbered, None)):
+            running[workers.submit(function, *call[1])] = call[0]
+        if not running:
+            return
+        for future in workers.finished(running):
+            error = future.exception()
+            if error and not isinstance(error, InputError | OSError):
+                cause = f"{type(error).__name__}: {first_line(error)}"
+                raise InputError(f"a worker could not run the model: {cause}") from error
+            yield running.pop(future), future.result()
+
+
+def nth_device(device: str | None, number: int) -> str | None:
+    """The workers of a machine take its GPUs in turn, unless the user has named one."""
+    import torch
+
+    if device in (None, "cuda") and torch.cuda.is_available():
+        return f"cuda:{number % torch.cuda.device_count()}"
+    return device
+
+
 class LocalWorkers:
     """One thread of this process, or several processes with a GPU or a share of the cores each."""
 
-    def __init__(self, count: int, device: str | None, trust: bool) -> None:
-        self._count, self._device, self._trust = count, device, trust
+    def __init__(self, options: WorkerOptions) -> None:
+        self._options, self._count = options, options.jobs
         # No lock guards the flag, so a worker that is killed cannot leave one held.
         self._stop = multiprocessing.RawValue(ctypes.c_bool, False)
         self._thread = ThreadPoolExecutor(1)
-        self._site: Site | None = None
+        self._worker: Worker | None = None
         # A pool for each process: one that dies takes no other's work with it.
         self._pools: dict[int, ProcessPoolExecutor] = {}
         self._latest: dict[int, Future[Any]] = {}
@@ -55,10 +117,14 @@ class LocalWorkers:
     def capacity(self) -> int:
         return self._count
 
+    def start(self, paths: Sequence[str], modules: Sequence["OwnModule"]) -> None:
+        """They are on this machine already, and a new process inherits `sys.path`."""
+
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._count == 1:
-            self._site = self._site or _new_site(self._device, self._trust, self._stop)
-            return self._thread.submit(function, self._site, *arguments)
+            options = self._options
+            self._worker = self._worker or _new_worker(options.device, options.trust, self._stop)
+            return self._thread.submit(function, self._worker, *arguments)
         index = next(
             i for i in range(self._count) if i not in self._latest or self._latest[i].done()
         )
@@ -70,13 +136,13 @@ class LocalWorkers:
         self._latest[index] = future
         return future
 
-    def share(self, paths: Sequence[str]) -> None:
-        """They are on this machine already."""
+    def run_batch(self, folder: "RunFolder", batch: Sequence["JobOrder"]) -> Future["Receipt"]:
+        from mishear.experiments.running.batch import run_batch
 
-    def run_batch(self, folder: "RunFolder", tasks: Sequence["Task"]) -> Future["Receipt"]:
-        from mishear.experiments.running.worker import run_batch
+        return self.submit(run_batch, folder, batch)
 
-        return self.submit(run_batch, folder, tasks)
+    def finished(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
+        return wait(futures, POLL_S, FIRST_COMPLETED).done
 
     def close(self) -> None:
         self._stop.value = True
@@ -92,38 +158,37 @@ class LocalWorkers:
                 1,
                 multiprocessing.get_context("spawn"),  # CUDA does not survive a fork.
                 _start_process,
-                (index, self._count, self._device, self._trust, self._stop),
+                (index, self._options, self._stop),
             )
         return self._pools[index]
 
 
-_process_site: "Site"
+_process_worker: "Worker"
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(_process_site, *arguments)
+    return function(_process_worker, *arguments)
 
 
-def _new_site(device: str | None, trust: bool, stop: Any) -> "Site":
-    from mishear.experiments.running.site import Site
+def _new_worker(device: str | None, trust: bool, stop: Any) -> "Worker":
+    from mishear.experiments.running.worker import Worker
 
-    return Site(device, trust, should_stop=lambda: stop.value)
+    return Worker(device, trust, should_stop=lambda: stop.value)
 
 
-def _start_process(index: int, count: int, device: str | None, trust: bool, stop: Any) -> None:
-    global _process_site
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The runner passes Ctrl-C on through `stop`.
+def _start_process(index: int, options: WorkerOptions, stop: Any) -> None:
+    global _process_worker
+    for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sent_to_the_group, signal.SIG_IGN)  # The runner passes it on through `stop`.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = max(1, (cores or 1) // count)
+    threads = max(1, (cores or 1) // options.jobs)
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ.setdefault(f"{library}_NUM_THREADS", str(threads))
     import torch
 
     torch.set_num_threads(min(threads, torch.get_num_threads()))
-    if device in (None, "cuda") and torch.cuda.is_available():
-        device = f"cuda:{index % torch.cuda.device_count()}"
-    _process_site = _new_site(device, trust, stop)
+    _process_worker = _new_worker(nth_device(options.device, index), options.trust, stop)
 
 
 def _end_with_parent() -> None:

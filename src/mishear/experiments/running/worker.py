@@ -1,165 +1,183 @@
-"""What a worker does: attack a batch of clips, judge the examples, and store them as they come."""
+"""One worker: its models, each loaded once, and the questions put to it before a run."""
 
-import math
-import time
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mishear.attacks.api import run_prepared
-from mishear.attacks.request import INTEGRATED, PreparedAttack, prepare
-from mishear.errors import InputError, first_line
-from mishear.experiments.jobs import PlannedJob
-from mishear.experiments.plan import Condition
-from mishear.experiments.running.site import Site
-from mishear.experiments.store import Record, RunFolder
-from mishear.files import write_atomically
-from mishear.inputs.audio import Audio, load_audio
-from mishear.judge import check
-from mishear.results import Result
+from torch import Tensor
+
+from mishear import judge
+from mishear.attacks.companions import load_guard
+from mishear.attacks.resolve import spec_identity, verdict_rooms
+from mishear.attacks.spec import Spec
+from mishear.channel.air import JUDGE_VERSION, search_channel
+from mishear.errors import InputError
+from mishear.experiments.plan import Condition, ModelSpec
+from mishear.experiments.resolved import Identities, PlannedSetting
+from mishear.experiments.seeding import with_paths
+from mishear.identity import identity, model_identity, part_identity
+from mishear.inputs.audio import Audio
+from mishear.models import traits
+from mishear.models.base import NumericalFailure, Recogniser, Transcriber
+from mishear.models.decode import with_decoding
+from mishear.models.load import choose_device, load_model
+from mishear.witness import Witness, call_witness
+
+CUDA_BATCH = 8
 
 
-@dataclass(frozen=True)
-class Task:
-    """A job with the audio it needs; none if only verdicts are missing."""
+class CachedReader:
+    """A model for verdicts. Conditions and jobs share many clips, and each is decoded once."""
 
-    job: PlannedJob
-    audio: Audio | None = None
-    init: Audio | None = None
+    def __init__(self, model: Transcriber) -> None:
+        self.model, self.rate = model, model.rate
+        self.name, self.weights_sha256 = traits.name(model), traits.weights_sha256(model)
+        self.identity = model_identity(self)
+        self._transcripts: dict[bytes, str] = {}
 
+    def transcribe(self, clip: Tensor) -> str:
+        key = hashlib.sha256(clip.detach().numpy().tobytes()).digest()
+        if key not in self._transcripts:
+            self._transcripts[key] = self.model.transcribe(clip)
+        return self._transcripts[key]
 
-@dataclass(frozen=True)
-class Receipt:
-    unfinished: frozenset[str]
-    """Ids of the jobs that were paused."""
-    files: dict[str, bytes] = field(default_factory=dict)
-    """What a worker without the run folder wants written there, in order."""
-
-
-def run_batch(
-    site: Site, folder: RunFolder, tasks: Sequence[Task], slice_s: float = math.inf
-) -> Receipt:
-    """Do what is missing of some jobs of one model. Searches pause after `slice_s`."""
-    site.model(tasks[0].job.attack.model)  # If that fails, it is no job's fault.
-    batch = _Batch(site, folder, time.monotonic() + slice_s)
-    batch.attack([task for task in tasks if task.audio])
-    for task in tasks:
-        if not task.audio:
-            batch.judge(task.job)
-    return Receipt(frozenset(batch.unfinished))
-
-
-def fault(error: Exception) -> dict[str, Any]:
-    """The status and reason with which an error ends a job."""
-    if isinstance(error, OSError):
-        raise error  # The disk's fault ends the run.
-    if isinstance(error, InputError):
-        return {"status": "skipped", "reason": str(error)}
-    return {"status": "failed", "reason": f"{type(error).__name__}: {first_line(error)}"}
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
 
 
 @dataclass
-class _Batch:
-    site: Site
-    folder: RunFolder
-    pause_at: float
-    unfinished: set[str] = field(default_factory=set)
+class Worker:
+    device: str | None
+    trust: bool
+    should_stop: Callable[[], bool]
+    locate: Callable[[str], str] = str
+    """Where this worker finds what the runner has at a path."""
+    _readers: dict[str, CachedReader] = field(default_factory=dict)
+    _witnesses: dict[tuple[str | None, ...], Witness | None] = field(default_factory=dict)
 
-    def attack(self, tasks: Sequence[Task]) -> None:
-        ready = []
-        for task in tasks:
-            try:
-                ready.append((task.job, self._prepared(task)))
-            except Exception as error:
-                self.folder.write_record(task.job.entry.id, Record(**fault(error)))
-        if ready:
-            self._search(ready)
+    def reader(self, spec: ModelSpec) -> CachedReader:
+        if (key := spec.model_dump_json()) not in self._readers:
+            self._readers[key] = CachedReader(self._load(spec))
+        return self._readers[key]
 
-    def judge(self, job: PlannedJob) -> None:
-        record = self.folder.read_record(job.entry.id)
-        for condition_id, condition in job.attack.conditions.items():
-            if record.is_judged(condition_id):
-                continue
-            if self.site.should_stop():
-                self.unfinished.add(job.entry.id)
-                return
-            judged = {**record.judged, condition_id: self._verdict(job, record, condition)}
-            record = replace(record, judged=judged)
-            self.folder.write_record(job.entry.id, record)
+    def model(self, spec: ModelSpec) -> Recogniser:
+        """To search with, so one that can only judge is refused."""
+        model: Any = self.reader(spec).model
+        return load_model(model, device="cpu")
 
-    def _prepared(self, task: Task) -> PreparedAttack:
-        entry, attack = task.job.entry, task.job.attack
-        overdue = False
+    def judge_of(self, setting: PlannedSetting, condition: Condition) -> CachedReader:
+        return self.reader((condition.model or setting.model).decoding(condition.decode))
 
-        # Only the loop can resume, and it pauses only after a step, so every slice gets further.
-        def on_step(_: object) -> None:
-            nonlocal overdue
-            overdue = attack.method == INTEGRATED and time.monotonic() > self.pause_at
+    def witness(self, setting: PlannedSetting, name: str | None) -> Witness | None:
+        if name is None:
+            return None
+        if (key := (name, setting.label, setting.spec.guard)) not in self._witnesses:
+            reader, guard = self._companion(setting, name), setting.spec.guard
+            guard = guard and self._companion(setting, guard)
+            found = call_witness(reader, self.reader(setting.model), guard)
+            self._witnesses[key] = found and replace(found, name=name)
+        return self._witnesses[key]
 
-        assert task.audio
-        request = replace(
-            self.site.request(attack, task.audio, entry.target),
-            init=task.init,
-            seed=entry.seed,
-            checkpoint=self.folder.checkpoint(entry.id),
-            progress=on_step,
-            should_stop=lambda: overdue or self.site.should_stop(),
+    def spec(self, setting: PlannedSetting) -> Spec:
+        """The setting's spec, with this worker's paths and models."""
+        spec = setting.spec
+        here = {
+            "recipe": with_paths(spec.recipe, self.locate),
+            "rooms": self.find(spec.rooms),
+            "guard": spec.guard and self._companion(setting, spec.guard).model,
+            "witness": self.witness(setting, spec.witness),
+            "init": None,
+        }
+        return spec.model_copy(update=here)
+
+    def find(self, path: str | None) -> str | None:
+        return path and self.locate(path)
+
+    def _companion(self, setting: PlannedSetting, name: str) -> CachedReader:
+        language = getattr(self.reader(setting.model), "language", None)
+        return self.reader(ModelSpec(name=(name,), language=language))
+
+    def _load(self, spec: ModelSpec) -> Transcriber:
+        if spec.decode:  # Decoders share their model's weights.
+            plain = self.reader(spec.model_copy(update={"decode": {}}))
+            return with_decoding(plain.model, spec.decode)
+        where: dict[str, Any] = {"device": self.device, "trust": self.trust}
+        source = list(spec.name) if len(spec.name) > 1 else spec.name[0]
+        return load_model(source, revision=spec.revision, language=spec.language, **where)
+
+
+@dataclass(frozen=True)
+class Readiness:
+    identities: list[Identities]
+    """For each setting."""
+    batch_size: int
+
+
+def warm_up(worker: Worker, settings: Sequence[PlannedSetting]) -> Readiness:
+    """Load the models and own parts, and refuse what no clip could be run with."""
+    # First of all: an own part that has been called may hold other values than it was written with.
+    identities = [_identify(worker, setting) for setting in settings]
+    conditions = {}
+    for setting in settings:
+        _try_attack(worker.model(setting.model), worker.spec(setting))
+        conditions |= {(setting.label, k): (setting, c) for k, c in setting.conditions.items()}
+    for setting, each in conditions.values():
+        reader = worker.judge_of(setting, each)
+        judge.verdict_model(reader, each.defences, 0)
+        rooms, devices = worker.find(each.rooms), worker.find(each.devices)
+        judge.verdict_channel(
+            reader.rate, rooms, each.trials, each.channel, devices, each.noise_snr_db
         )
-        model = self.site.model(attack.model)
-        prepared = prepare(model, request)
-        # Unlike the attack's own fingerprint, the job's id holds no paths: any worker can resume.
-        problem = replace(prepared.problem, fingerprint=f"{entry.id} {model.revision}")
-        return replace(prepared, model=self.site.verdict_model(attack.model), problem=problem)
+    return Readiness(identities, CUDA_BATCH if choose_device(worker.device).type == "cuda" else 1)
 
-    def _search(self, ready: Sequence[tuple[PlannedJob, PreparedAttack]]) -> None:
-        waiting = dict(enumerate(ready))
+
+def transcribe(worker: Worker, spec: ModelSpec, clips: Sequence[Audio]) -> list[str | None]:
+    """None for a clip that the model refuses."""
+    transcripts: list[str | None] = []
+    reader = worker.reader(spec)
+    for audio in clips:
         try:
-            for index, result in run_prepared([each for _, each in ready], batch_size=len(ready)):
-                self._store(*ready[index], result)
-                del waiting[index]
-            return
-        except Exception as error:
-            ending = fault(error)
-        # Out here the traceback has let go of the batch's memory, which may be what ran out.
-        for job, prepared in waiting.values():
-            if len(ready) > 1:
-                self._search([(job, prepared)])
-            else:
-                self.folder.write_record(job.entry.id, Record(**ending))
+            transcripts.append(judge.transcribe(reader, audio))
+        except NumericalFailure:
+            raise
+        except InputError:
+            transcripts.append(None)
+    return transcripts
 
-    def _store(self, job: PlannedJob, prepared: PreparedAttack, result: Result) -> None:
-        job_id, attack = job.entry.id, job.attack
-        if result.interrupted:
-            self.unfinished.add(job_id)
-            return
-        original = Audio(prepared.problem.original.numpy(), result.rate)
-        sha256 = original.sha256()
-        if not self.folder.original(sha256).exists():
-            write_atomically(self.folder.original(sha256), original.wav_bytes())
-        # The result names the runner's paths, not those of a worker's copies.
-        recipe, rooms = attack.recipe.model_dump(mode="json"), attack.setting.rooms or result.rooms
-        result = replace(result, recipe=recipe, rooms=rooms)
-        result.save(self.folder.example(job_id), force=True)
-        self.folder.write_record(job_id, Record("done", None, sha256, result.to_dict()))
-        self.folder.checkpoint(job_id).unlink(missing_ok=True)
-        self.judge(job)
 
-    def _verdict(self, job: PlannedJob, record: Record, condition: Condition) -> dict[str, Any]:
-        assert record.original_sha256
-        try:
-            verdict = check(
-                self.site.verdict_model(condition.model or job.attack.model),
-                load_audio(self.folder.example(job.entry.id)),
-                job.entry.target,
-                original=load_audio(self.folder.original(record.original_sha256)),
-                goal=job.entry.goal,
-                rooms=self.site.find(condition.rooms),
-                trials=condition.trials,
-                devices=self.site.find(condition.devices),
-                noise_snr_db=condition.noise_snr_db,
-                defences=condition.defences,
-                seed=job.entry.seed,
-            )
-        except Exception as error:
-            return fault(error)
-        return {"status": "done", "verdict": verdict.to_dict()}
+def _identify(worker: Worker, setting: PlannedSetting) -> Identities:
+    reader, spec = worker.reader(setting.model), worker.spec(setting)
+    models = {"model": reader.identity, "guard": spec.guard and model_identity(spec.guard)}
+    longest = traits.max_samples(reader)
+    return Identities(
+        model=reader.identity,
+        attack=spec_identity(spec, models, None),
+        witness=spec.witness and model_identity(spec.witness.model),
+        conditions={
+            key: _verdict_identity(worker, setting, each)
+            for key, each in setting.conditions.items()
+        },
+        revision=traits.revision(reader),
+        max_s=longest and longest / reader.rate,
+    )
+
+
+def _verdict_identity(worker: Worker, setting: PlannedSetting, condition: Condition) -> str:
+    """What a condition's key leaves out. The attacked model is in the job's own id."""
+    witness = worker.witness(setting, condition.witness)
+    return identity(
+        model=condition.model and worker.reader(condition.model).identity,
+        witness=witness and traits.weights_sha256(witness.model),
+        parts=[part_identity(each) for each in (condition.channel, *condition.defences)],
+        version=JUDGE_VERSION,
+    )
+
+
+def _try_attack(model: Recogniser, spec: Spec) -> None:
+    rooms = verdict_rooms(spec, spec.recipe)
+    load_guard(spec.guard, model)
+    judge.verdict_model(model, spec.defences, 0)
+    judge.verdict_channel(model.rate, rooms, spec.trials, spec.channel)
+    if rooms and spec.recipe.through_air:
+        search_channel(rooms, model.rate, spec.recipe.air, 0)

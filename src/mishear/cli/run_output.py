@@ -1,0 +1,126 @@
+"""What `mishear run` prints: its progress, its summary, and the estimate of a dry run."""
+
+import math
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mishear.cli.output import note, printable, say
+from mishear.experiments.progress import RunProgress
+
+if TYPE_CHECKING:
+    from mishear.experiments.running.estimate import RunCost
+    from mishear.experiments.store import Run
+
+_LOG_EVERY_S = 10
+_REASONS_SHOWN = 5
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[RunProgress], None]]:
+    """A bar on a terminal; in a log, a line now and then."""
+    if not sys.stderr.isatty():
+        yield log_progress()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
+    with Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("planning", total=None)
+
+        def show(now: RunProgress) -> None:
+            if now.note:
+                bar.console.out(*map(printable, now.note.splitlines()), sep="\n", highlight=False)
+            else:
+                bar.update(task, completed=now.done, total=now.total, description=_counted(now))
+
+        yield show
+
+
+def log_progress() -> Callable[[RunProgress], None]:
+    logged_at, stage = -math.inf, ""
+
+    def log(now: RunProgress) -> None:
+        nonlocal logged_at, stage
+        due = time.monotonic() - logged_at > _LOG_EVERY_S
+        if now.note:
+            note(*now.note.splitlines())
+        elif due or now.stage != stage or now.done == now.total:
+            logged_at, stage = time.monotonic(), now.stage
+            note(_counted(now))
+
+    return log
+
+
+def summarise(finished: "Run", report: Path) -> dict[str, Any]:
+    """A job counts as done only if each of its conditions is."""
+    statuses = dict.fromkeys(("done", "skipped", "failed", "pending"), 0)
+    reasons: Counter[str] = Counter()
+    verdicts = []
+    for job in finished.jobs():
+        faults = sorted(job.unjudged.values(), key=lambda fault: fault[0] != "failed")
+        status, reason = faults[0] if faults else ("done", job.reason)
+        statuses[status] += 1
+        verdicts.append(bool(job.verdicts))
+        if reason:
+            reasons[reason] += 1
+    return {
+        "jobs": len(finished.entries),
+        **statuses,
+        "reasons": dict(reasons.most_common()),
+        "warning": None if any(verdicts) else _nothing_measured(statuses),
+        "selection": finished.selection,
+        "results": str(report.with_name("results.csv")),
+        "report": str(report),
+    }
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    from mishear.experiments.selection import describe_counts
+
+    counts = {key: summary[key] for key in ("done", "skipped", "failed")}
+    say(f"Clips: {describe_counts(summary['selection'])}", f"Jobs: {describe_counts(counts)}")
+    reasons = list(summary["reasons"].items())
+    for reason, count in reasons[:_REASONS_SHOWN]:
+        say(f"  {count} × {reason}")
+    if len(reasons) > _REASONS_SHOWN:
+        say(f"  and {len(reasons) - _REASONS_SHOWN} more reasons, in the results")
+    say(f"Results: {summary['results']}", f"Report: {summary['report']}")
+
+
+def print_cost(cost: "RunCost") -> None:
+    from mishear.experiments.selection import describe_counts
+
+    say(f"Clips: {describe_counts(cost.selection)}")
+    say(f"{cost.jobs} jobs: {cost.done} done, {cost.to_run} to run")
+    if cost.to_skip:
+        say(f"Unusable clips: {cost.unusable_clips:,}. Jobs that will be skipped: {cost.to_skip:,}")
+    workers = "1 worker" if cost.workers == 1 else f"{cost.workers} workers"
+    hours = f"{cost.hours:,.{1 if cost.hours >= 1 else 3}f} hours"
+    if math.isnan(cost.hours):
+        hours = "the model refused the clips that were to be timed"
+    say(f"About {cost.passes:,.0f} passes on {workers}: {hours}")
+    if len(cost.passes_by_setting) > 1:
+        say(*(f"  {name}: {count:,}" for name, count in cost.passes_by_setting.items()))
+
+
+def _nothing_measured(statuses: dict[str, int]) -> str:
+    fate = "failed or was skipped" if statuses["failed"] else "was skipped"
+    return f"Nothing was measured: every job {fate}, so the tables are empty."
+
+
+def _counted(now: RunProgress) -> str:
+    total = "" if now.total is None else f" of {now.total:,}"
+    left = f", about {_span(now.left_s)} left" if now.left_s else ""
+    return f"{now.done:,}{total} {now.stage}{left}"
+
+
+def _span(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"

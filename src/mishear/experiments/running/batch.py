@@ -1,0 +1,202 @@
+"""What a worker does: attack a batch of clips, judge the examples, and store them as they come."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from mishear.attacks.api import run_together
+from mishear.attacks.prepare import PreparedAttack, prepare
+from mishear.attacks.search import Oversight
+from mishear.errors import InputError, first_line
+from mishear.experiments.folder import WITNESS_KEYS, Record, RunFolder
+from mishear.experiments.jobs import PlannedJob
+from mishear.experiments.plan import Condition
+from mishear.experiments.running.worker import Worker
+from mishear.files import write_atomically
+from mishear.inputs.audio import Audio, load_audio
+from mishear.judge import check
+from mishear.models.base import NumericalFailure
+from mishear.parts import PartFailure
+from mishear.results import Result
+
+_Ready: TypeAlias = tuple[PlannedJob, PreparedAttack]
+
+
+@dataclass(frozen=True)
+class JobOrder:
+    """A job with the audio it needs; none if only verdicts are missing."""
+
+    job: PlannedJob
+    audio: Audio | None = None
+    init: Audio | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    unfinished: frozenset[str]
+    """Ids of the jobs that were paused."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """What a worker without the run folder wants written there, in order."""
+
+
+def run_batch(
+    worker: Worker, folder: RunFolder, orders: Sequence[JobOrder], slice_s: float = math.inf
+) -> Receipt:
+    """Do what is missing of some jobs of one model. Searches pause after `slice_s`."""
+    setting = orders[0].job.setting
+    if worker.reader(setting.model).identity != setting.identities.model:
+        raise InputError(
+            f"a worker loaded other weights for {setting.label} than the run began with: "
+            "give every worker the same ones, and run the same command again"
+        )
+    batch = _Batch(worker, folder, time.monotonic() + slice_s)
+    batch.attack([order for order in orders if order.audio])
+    for order in orders:
+        if not order.audio:
+            batch.judge(order.job)
+    return Receipt(frozenset(batch.unfinished))
+
+
+def fault(error: Exception) -> dict[str, Any]:
+    """The status and reason with which an error ends a job."""
+    if isinstance(error, OSError):
+        raise error  # The disk's fault ends the run.
+    if isinstance(error, InputError):
+        broke = isinstance(error, PartFailure | NumericalFailure)
+        return {"status": "failed" if broke else "skipped", "reason": str(error)}
+    return {"status": "failed", "reason": f"{type(error).__name__}: {first_line(error)}"}
+
+
+@dataclass
+class _Batch:
+    worker: Worker
+    folder: RunFolder
+    pause_at: float
+    unfinished: set[str] = field(default_factory=set)
+
+    def attack(self, orders: Sequence[JobOrder]) -> None:
+        ready = []
+        for order in orders:
+            try:
+                ready.append((order.job, self._prepared(order)))
+            except Exception as error:
+                self.folder.write_record(order.job.entry.id, Record(**fault(error)))
+        if ready:
+            self._search(ready)
+
+    def judge(self, job: PlannedJob) -> None:
+        record = self.folder.read_record(job.entry.id)
+        if record.witness_id != job.setting.identities.witness:
+            record = self._witnessed(job, record)
+        for condition_id, condition in job.setting.conditions.items():
+            if record.is_judged(condition_id):
+                continue
+            if self.worker.should_stop():
+                self.unfinished.add(job.entry.id)
+                return
+            judged = {**record.judged, condition_id: self._verdict(job, record, condition)}
+            record = replace(record, judged=judged)
+            self.folder.write_record(job.entry.id, record)
+
+    def _prepared(self, order: JobOrder) -> PreparedAttack:
+        entry, setting = order.job.entry, order.job.setting
+        assert order.audio
+        own = {"target": entry.target, "seed": entry.seed, "init": order.init}
+        spec = self.worker.spec(setting).model_copy(update=own)
+        prepared = prepare(self.worker.model(setting.model), order.audio, spec)
+        reader: Any = self.worker.reader(setting.model)
+        return replace(prepared, model=reader)
+
+    def _oversight(self, job: PlannedJob, prepared: PreparedAttack) -> Oversight:
+        checkpoint = prepared.checkpoint(self.folder.checkpoint(job.entry.id))
+        if checkpoint is None:  # A pause would lose all its work.
+            return Oversight(should_stop=self.worker.should_stop)
+        overdue = False
+
+        def on_step(_: object) -> None:  # Only after a step, so that every slice gets further.
+            nonlocal overdue
+            overdue = time.monotonic() > self.pause_at
+
+        # The job's id stands for the attack: any worker can resume, whatever it has run before.
+        former = f"{job.key} {job.setting.identities.revision}"
+        checkpoint = replace(checkpoint, identity=job.entry.id, fingerprint=former)
+        follow = on_step if self.pause_at < math.inf else None
+        return Oversight(checkpoint, follow, lambda: overdue or self.worker.should_stop())
+
+    def _search(self, ready: Sequence[_Ready]) -> None:
+        waiting = dict(enumerate(ready))
+        try:
+            attacks = [(prepared, self._oversight(job, prepared)) for job, prepared in ready]
+            for index, result in run_together(attacks, len(ready)):
+                self._store(*ready[index], result)
+                del waiting[index]
+            return
+        except Exception as error:
+            ending = fault(error)
+        # Out here the traceback has let go of the batch's memory, which may be what ran out.
+        for job, prepared in waiting.values():
+            if len(ready) > 1:
+                self._search([(job, prepared)])
+            else:
+                self.folder.write_record(job.entry.id, Record(**ending))
+
+    def _store(self, job: PlannedJob, prepared: PreparedAttack, result: Result) -> None:
+        job_id, spec = job.entry.id, job.setting.spec
+        if result.interrupted:
+            self.unfinished.add(job_id)
+            return
+        sha256 = prepared.original.sha256()
+        if not self.folder.holds_original(sha256):
+            write_atomically(self.folder.original(sha256), prepared.original.wav_bytes())
+        # The result names what the runner knows, not a worker's copies.
+        recipe, rooms = spec.recipe.model_dump(mode="json"), spec.rooms or result.rooms
+        result = replace(result, recipe=recipe, rooms=rooms, guard=result.guard and spec.guard)
+        result.save(self.folder.example(job_id), force=True)
+        witness_id = job.setting.identities.witness
+        record = Record("done", None, sha256, result.to_dict(), witness_id=witness_id)
+        self.folder.write_record(job_id, record)
+        self.folder.checkpoint(job_id).unlink(missing_ok=True)
+        self.judge(job)
+
+    def _witnessed(self, job: PlannedJob, record: Record) -> Record:
+        """A witness never chooses an example, so another one needs no new attack."""
+        setting, result = job.setting, (record.result or {}) | dict.fromkeys(WITNESS_KEYS)
+        witness_id, reason = setting.identities.witness, None
+        try:
+            if witness := self.worker.witness(setting, setting.spec.witness):
+                result |= witness.testimony(*self._audio(job, record))
+        except Exception as error:
+            witness_id, reason = None, f"the witness could not read it: {fault(error)['reason']}"
+        record = replace(record, result=result, witness_id=witness_id, reason=reason)
+        self.folder.write_result(job.entry.id, record)
+        self.folder.write_record(job.entry.id, record)
+        return record
+
+    def _verdict(self, job: PlannedJob, record: Record, condition: Condition) -> dict[str, Any]:
+        try:
+            original, example = self._audio(job, record)
+            verdict = check(
+                self.worker.judge_of(job.setting, condition),
+                example,
+                job.entry.target,
+                original=original,
+                goal=job.entry.goal,
+                rooms=self.worker.find(condition.rooms),
+                channel=condition.channel,
+                trials=condition.trials,
+                devices=self.worker.find(condition.devices),
+                noise_snr_db=condition.noise_snr_db,
+                defences=condition.defences,
+                witness=self.worker.witness(job.setting, condition.witness),
+                seed=job.entry.seed,
+            )
+        except Exception as error:
+            return fault(error)
+        return {"status": "done", "verdict": verdict.to_dict()}
+
+    def _audio(self, job: PlannedJob, record: Record) -> tuple[Audio, Audio]:
+        assert record.original_sha256
+        original = load_audio(self.folder.original(record.original_sha256))
+        return original, load_audio(self.folder.example(job.entry.id))
