@@ -8,13 +8,15 @@ length share a batch without affecting each other.
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
+
+from mishear.models.ctc import quick_layers
 
 VARIANCE_FLOOR = 1e-7  # As in the feature extractor.
 # On a CPU, two plain products are quicker than fused attention, but their memory is quadratic.
@@ -61,9 +63,6 @@ class _Convolution:
         steps = ((1, self._stride), (0, self._padding), 1, self._groups)
         return functional.conv2d(image, self._weight, self._bias, *steps)[:, :, 0].transpose(1, 2)
 
-    def frames(self, lengths: Tensor) -> Tensor:
-        return (lengths - self._weight.shape[-1]) // self._stride + 1
-
 
 class _LongConvolution:
     """The positional convolution by FFT. cuDNN takes eight times as long over its 128 taps."""
@@ -86,12 +85,41 @@ class _LongConvolution:
         return torch.fft.rfft(self._filters, size).permute(0, 3, 2, 1).contiguous()
 
 
+class _CentredKeys(torch.nn.Module):
+    """Keys without the part that all frames share, which the softmax ignores.
+
+    In wav2vec2-base's last layer that part lifts the scores to 18,000, where bfloat16 counts in
+    steps of 128, while the differences that matter are under 100.
+    """
+
+    def __init__(self, projection: torch.nn.Module) -> None:
+        super().__init__()
+        self._projection = projection
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self._projection(hidden - hidden.mean(1, keepdim=True))
+
+
 class TunedWav2Vec2:
     """Maps CPU clips to their float32 [frames, tokens] logits on the CPU."""
 
     def __init__(self, network: Any, normalises: bool, dtype: torch.dtype) -> None:
+        self._copy = cache(partial(_SearchNetwork, network, normalises, dtype))
+        self._reduced = dtype != torch.float32
+
+    def __call__(self, clips: Sequence[Tensor], damping: Damping) -> list[Tensor]:
+        return self._copy(self._reduced and damping != EXACT)(clips, damping)
+
+
+class _SearchNetwork:
+    def __init__(self, network: Any, normalises: bool, dtype: torch.dtype, refined: bool) -> None:
+        """Only a steered search is `refined`: the paper's recipe keeps its arithmetic."""
+        quick = refined and quick_layers.has_quick_layers(network.device, dtype)
+
         def frozen(module: Any) -> Any:
-            return copy.deepcopy(module).to(dtype).eval().requires_grad_(False)
+            linear = [part for part in module.modules() if quick and type(part) is torch.nn.Linear]
+            replaced = {id(part): quick_layers.QuickLinear(part) for part in linear}
+            return copy.deepcopy(module, replaced).to(dtype).eval().requires_grad_(False)
 
         base = network.base_model
         self._normalises, self._dtype, self._device = normalises, dtype, network.device
@@ -99,15 +127,21 @@ class TunedWav2Vec2:
         self._per_channel_norm = network.config.feat_extract_norm == "group"
         first, *rest = base.feature_extractor.conv_layers
         self._first = copy.deepcopy(first).requires_grad_(False)
-        self._convolutions = [_Convolution(layer.conv, dtype) for layer in rest]
+        strided = quick_layers.QuickStrided if quick else partial(_Convolution, dtype=dtype)
+        self._convolutions = [strided(layer.conv) for layer in rest]
+        self._frames = base._get_feat_extract_output_lengths
+        self._first_product = quick_layers.FineProduct.apply if quick else torch.matmul
         self._norms = [frozen(getattr(layer, "layer_norm", torch.nn.Identity())) for layer in rest]
         self._projection = frozen(base.feature_projection)
-        position, self._on_gpu = base.encoder.pos_conv_embed.conv, network.device.type == "cuda"
-        self._position = (
-            _LongConvolution(position) if self._on_gpu else _Convolution(position, dtype)
-        )
+        self._on_gpu = network.device.type == "cuda"
+        on_cpu = quick_layers.QuickPositional if quick else partial(_Convolution, dtype=dtype)
+        positional = _LongConvolution if self._on_gpu else on_cpu
+        self._position = positional(base.encoder.pos_conv_embed.conv)
         self._encoder_norm = frozen(base.encoder.layer_norm)
         self._layers = frozen(base.encoder.layers)
+        if refined:
+            for layer, stock in zip(self._layers, base.encoder.layers, strict=True):
+                layer.attention.k_proj = _CentredKeys(frozen(_unbiased(stock.attention.k_proj)))
         self._head = copy.deepcopy(network.lm_head).requires_grad_(False)
 
     def __call__(self, clips: Sequence[Tensor], damping: Damping) -> list[Tensor]:
@@ -116,27 +150,26 @@ class TunedWav2Vec2:
         audio = pad_sequence(list(clips), batch_first=True).to(self._device)
         if self._on_gpu:
             audio = functional.pad(audio, (0, -audio.shape[1] % _GPU_LENGTH_STEP))
-        hidden, frames = self._features(audio, torch.tensor([len(clip) for clip in clips]))
+        lengths = torch.tensor([len(clip) for clip in clips])
+        hidden, frames = self._features(audio, lengths), self._frames(lengths)
         logits = self._head(self._context(hidden, frames, damping).float()).cpu()
         return [clip[:count] for clip, count in zip(logits, frames.tolist(), strict=True)]
 
-    def _features(self, audio: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, frames = self._first_layer(audio, lengths)
-        hidden = self._first.activation(hidden.to(self._dtype))
+    def _features(self, audio: Tensor, lengths: Tensor) -> Tensor:
+        hidden = self._first.activation(self._first_layer(audio, lengths).to(self._dtype))
         for convolution, norm in zip(self._convolutions, self._norms, strict=True):
             hidden = self._first.activation(norm(convolution(hidden)))
-            frames = convolution.frames(frames)
         projected = self._projection(hidden)
-        return (projected[0] if isinstance(projected, tuple) else projected), frames
+        return projected[0] if isinstance(projected, tuple) else projected
 
-    def _first_layer(self, audio: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def _first_layer(self, audio: Tensor, lengths: Tensor) -> Tensor:
         """In float32: bfloat16 samples would carry rounding noise as loud as a perturbation."""
         conv, norm = self._first.conv, self._first.layer_norm
         size, stride = conv.kernel_size[0], conv.stride[0]
         windows, frames = audio.unfold(1, size, stride), (lengths - size) // stride + 1
         filters = conv.weight[:, 0].T
         if not self._per_channel_norm:
-            return norm(functional.linear(windows, filters.T, conv.bias)), frames
+            return norm(functional.linear(windows, filters.T, conv.bias))
         # Each channel's mean and variance over time follow from those of the few samples in a
         # window, so the norm folds into the filters and never reads the wide activation.
         share = (self._valid(frames, windows) / frames.to(self._device)[:, None])[..., None]
@@ -145,7 +178,7 @@ class TunedWav2Vec2:
         variance = ((covariance @ filters.double()) * filters).sum(1, keepdim=True).float()
         scaled = filters * (norm.weight * (variance + norm.eps).rsqrt())
         with_bias = torch.cat([scaled, norm.bias.expand(len(audio), 1, -1)], 1)
-        return functional.pad(centred, (0, 1), value=1.0) @ with_bias, frames
+        return self._first_product(functional.pad(centred, (0, 1), value=1.0), with_bias)
 
     def _context(self, hidden: Tensor, frames: Tensor, damping: Damping) -> Tensor:
         mask = None
@@ -167,6 +200,12 @@ class TunedWav2Vec2:
 
     def _valid(self, frames: Tensor, padded: Tensor) -> Tensor:
         return (torch.arange(padded.shape[1]) < frames[:, None]).to(self._device)
+
+
+def _unbiased(linear: torch.nn.Linear) -> torch.nn.Linear:
+    bare = copy.deepcopy(linear)
+    bare.register_parameter("bias", None)
+    return bare
 
 
 def _damped(hidden: Tensor, share: float) -> Tensor:

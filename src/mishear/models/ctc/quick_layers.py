@@ -1,0 +1,171 @@
+"""Frozen layers for a steered search on a CPU that has bfloat16 and 8-bit dot products.
+
+Values go forward in bfloat16. The gradient comes back through 8-bit products, which are twice as
+fast: a steered gradient is only a direction, and their rounding hardly turns it. oneDNN gets each
+weight in its own layout once, where torch would rearrange it at every call.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded up.
+_CACHED_FRAMES = 256  # Their products stay in the processor's cache, and in memory already mapped.
+
+
+def has_quick_layers(device: torch.device, dtype: torch.dtype) -> bool:
+    return (
+        (device.type, dtype) == ("cpu", torch.bfloat16)
+        and torch.backends.mkldnn.is_available()
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.cpu._is_vnni_supported()
+    )
+
+
+class _ByteMatrix:
+    """An [outputs, inputs] matrix in 8 bits, with a scale for each output."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._scales = weight.float().abs().amax(1).clamp_min(1e-30) / 127
+        levels = (weight / self._scales[:, None]).round().to(torch.int8).contiguous()
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def __call__(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The product, and a factor for each row that it has yet to be multiplied by."""
+        # Positive floats sort as their bits do, and integers are quicker to compare.
+        peaks = rows.abs().view(torch.int16).amax(-1, keepdim=True).view(torch.bfloat16)
+        gains = _LEVELS / peaks.clamp_min(1e-30)
+        levels = (rows * gains).round_().to(torch.int8)
+        # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
+        unsigned = levels.view(torch.uint8).bitwise_xor_(128)
+        weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, torch.bfloat16)
+        product = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
+        )
+        return product, gains.reciprocal()
+
+
+class _ThroughLayer(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, layer: "_QuickLayer") -> Tensor:
+        context.layer, context.frames = layer, hidden.shape[1]
+        return layer.values(hidden)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.layer.gradient(gradient.contiguous(), context.frames), None
+
+
+class _QuickLayer(nn.Module):
+    """A linear map of [clips, time, channels] in bfloat16, with a backward pass of its own."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self._weight = layer.weight.detach()
+        self._bias = None if layer.bias is None else layer.bias.detach().bfloat16()
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return _ThroughLayer.apply(hidden, self)
+
+    def values(self, hidden: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def gradient(self, gradient: Tensor, frames: int) -> Tensor:
+        """At an input of so many frames, from the gradient at its output."""
+        raise NotImplementedError
+
+
+class QuickLinear(_QuickLayer):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__(layer)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight.bfloat16(), 128)
+
+    def values(self, hidden: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(hidden, self._packed, self._bias, "none", [], "")
+
+    def gradient(self, gradient: Tensor, frames: int) -> Tensor:
+        product, factors = self._transposed(gradient)
+        return product.mul_(factors)
+
+    @cached_property
+    def _transposed(self) -> _ByteMatrix:
+        """Made at first use: a steered gradient never reaches the queries and keys."""
+        return _ByteMatrix(self._weight.T)
+
+
+class _PackedFilters:
+    def __init__(self, weight: Tensor, stride: int, groups: int) -> None:
+        self._steps = ([0, 0], [1, stride], [1, 1], groups)
+        image = weight[:, :, None].bfloat16().contiguous(memory_format=torch.channels_last)
+        size = [1, weight.shape[1] * groups, 1, 1000]
+        self._packed = torch.ops.mkldnn._reorder_convolution_weight(image, *self._steps, size)
+
+    def __call__(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
+        image = torch.ops.mkldnn._convolution_pointwise(
+            hidden[:, None].permute(0, 3, 1, 2), self._packed, bias, *self._steps, "none", [], ""
+        )
+        return image[:, :, 0].mT
+
+
+class QuickStrided(_QuickLayer):
+    """A convolution of the feature encoder, which has neither padding nor groups."""
+
+    def __init__(self, conv: nn.Conv1d) -> None:
+        super().__init__(conv)
+        self._stride = conv.stride[0]
+        self._filters = _PackedFilters(self._weight, self._stride, 1)
+        self._transposed = _ByteMatrix(self._weight.permute(2, 1, 0).flatten(0, 1))
+
+    def values(self, hidden: Tensor) -> Tensor:
+        return self._filters(hidden, self._bias)
+
+    def gradient(self, gradient: Tensor, frames: int) -> Tensor:
+        total = gradient.new_zeros(len(gradient), frames, self._weight.shape[1])
+        for start in range(0, gradient.shape[1], _CACHED_FRAMES):
+            product, factors = self._transposed(gradient[:, start : start + _CACHED_FRAMES])
+            for tap, part in enumerate(product.chunk(self._weight.shape[-1], -1)):
+                reached = total[:, start * self._stride + tap :: self._stride]
+                reached[:, : part.shape[1]].addcmul_(part, factors)
+        return total
+
+
+class QuickPositional(_QuickLayer):
+    """The positional convolution, cut to its input's length. Its transpose is a convolution too."""
+
+    def __init__(self, conv: Any) -> None:
+        super().__init__(conv)
+        self._padding = conv.padding[0], conv.kernel_size[0] - 1 - conv.padding[0]
+        mirrored = self._weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flip(-1)
+        self._filters = _PackedFilters(self._weight, 1, conv.groups)
+        self._transposed = _PackedFilters(mirrored.flatten(0, 1), 1, conv.groups)
+
+    def values(self, hidden: Tensor) -> Tensor:
+        return self._filters(functional.pad(hidden, (0, 0, *self._padding)), self._bias)
+
+    def gradient(self, gradient: Tensor, frames: int) -> Tensor:
+        return self._transposed(functional.pad(gradient, (0, 0, *self._padding[::-1])), None)
+
+
+class FineProduct(torch.autograd.Function):
+    """`left @ right` for float32 factors with a short inner side, rounded once to bfloat16.
+
+    Each factor is split into a bfloat16 and what that leaves over, so 16 of its bits count, and
+    the wide product never exists in float32.
+    """
+
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        high_left, high_right = left.bfloat16(), right.bfloat16()
+        low_left, low_right = (left - high_left).bfloat16(), (right - high_right).bfloat16()
+        context.save_for_backward(high_left, high_right)
+        lefts, rights = [high_left, low_left, high_left], [high_right, high_right, low_right]
+        return torch.cat(lefts, -1) @ torch.cat(rights, -2)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = context.saved_tensors
+        return (gradient @ right.mT).float(), (left.mT @ gradient).float()

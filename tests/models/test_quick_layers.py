@@ -1,0 +1,91 @@
+import pytest
+import torch
+import toy
+import transformers
+
+from mishear.models.ctc import quick_layers
+from mishear.models.ctc.wav2vec2_tuned import EXACT, STEERING, TunedWav2Vec2
+
+on_a_quick_processor = pytest.mark.skipif(
+    not quick_layers.has_quick_layers(torch.device("cpu"), torch.bfloat16),
+    reason="this processor lacks bfloat16 or 8-bit dot products",
+)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def error(found, wanted, dim=None):
+    return ((found.float() - wanted).norm(dim=dim) / wanted.norm(dim=dim)).max()
+
+
+def both_ways(function, hidden, loudness=1.0):
+    hidden = hidden.clone().requires_grad_()
+    values = function(hidden)
+    slope = torch.randn(values.shape, generator=torch.Generator().manual_seed(1)) * loudness
+    return values, torch.autograd.grad(values, hidden, slope.to(values.dtype))[0]
+
+
+@on_a_quick_processor
+def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones():
+    layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
+    loudness = torch.logspace(-12, 8, 21)[:, None]
+    values, gradient = both_ways(quick_layers.QuickLinear(layer), hidden.bfloat16(), loudness)
+    wanted_values, wanted_gradient = both_ways(layer, hidden, loudness)
+    assert error(values, wanted_values) < 0.02
+    assert error(gradient, wanted_gradient, dim=-1) < 0.02
+
+
+@on_a_quick_processor
+@pytest.mark.parametrize("slope", [0.0, float("nan")])
+def test_a_gradient_that_is_zero_or_no_number_stays_so(slope):
+    layer = quick_layers.QuickLinear(torch.nn.Linear(16, 16))
+    _, gradient = both_ways(layer, torch.randn(1, 3, 16).bfloat16(), slope)
+    torch.testing.assert_close(gradient, torch.full_like(gradient, slope), equal_nan=True)
+
+
+@on_a_quick_processor
+@pytest.mark.parametrize(
+    ("quick", "shape", "frames"),
+    [
+        (quick_layers.QuickStrided, {"kernel_size": 3, "stride": 2, "bias": False}, 1100),
+        (quick_layers.QuickStrided, {"kernel_size": 2, "stride": 2}, 7),
+        (quick_layers.QuickStrided, {"kernel_size": 8, "stride": 3}, 901),
+        (quick_layers.QuickPositional, {"kernel_size": 16, "padding": 8, "groups": 2}, 5),
+        (quick_layers.QuickPositional, {"kernel_size": 19, "padding": 9, "groups": 4}, 47),
+    ],
+)
+def test_convolutions_are_torchs(quick, shape, frames):
+    conv, hidden = torch.nn.Conv1d(24, 32, **shape), torch.randn(2, frames, 24)
+    found = both_ways(quick(conv), hidden.bfloat16())
+    wanted = both_ways(lambda rows: conv(rows.mT).mT[:, :frames], hidden)
+    assert max(map(error, found, wanted)) < 0.02
+
+
+def test_a_fine_product_hears_a_change_far_under_its_input():
+    change = torch.randn(1, 50, 1) * 1e-3
+    loud = torch.randn(1, 50, 1)
+    difference = torch.tensor([[[1.0], [-1.0]]])
+    found = quick_layers.FineProduct.apply(torch.cat([loud + change, loud], -1), difference)
+    assert error(found, change) < 0.01
+
+
+@pytest.mark.parametrize("form", [{}, {"feat_extract_norm": "layer", "do_stable_layer_norm": True}])
+def test_a_steered_search_in_bfloat16_follows_float32_despite_huge_attention_scores(form):
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "conv_dim": (16,) * 7}
+    counts = {"num_hidden_layers": 2, "num_attention_heads": 2, "num_conv_pos_embedding_groups": 2}
+    config = transformers.Wav2Vec2Config(**sizes, **counts, **form, initializer_range=0.2)
+    network = transformers.Wav2Vec2ForCTC(config).eval().requires_grad_(False)
+    network.base_model.encoder.layers[1].attention.k_proj.bias.normal_(0, 1000)
+    clip = torch.randn(9600) + torch.from_numpy(toy.speak(seconds=0.6).samples)
+
+    def searched(dtype, damping):
+        tuned = TunedWav2Vec2(network, True, dtype)
+        return both_ways(lambda samples: tuned([samples, samples[:8000]], damping)[1], clip)
+
+    logits, gradient = searched(torch.bfloat16, STEERING)
+    wanted_logits, wanted_gradient = searched(torch.float32, STEERING)
+    assert error(logits, wanted_logits) < 0.05 < error(searched(torch.bfloat16, EXACT)[0], logits)
+    assert torch.cosine_similarity(gradient, wanted_gradient, dim=0) > 0.99
