@@ -1,4 +1,5 @@
 import csv
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 import mishear
 from mishear import Audio, InputError, load_audio
-from mishear.inputs.audio import as_audio
+from mishear.inputs.audio import as_audio, stream_audio
 
 
 def test_every_sample_format_loads_at_its_length(data_dir):
@@ -67,11 +68,21 @@ def test_unusable_files(tmp_path, samples, cause):
         load_audio(tmp_path / "a.wav")
 
 
-@pytest.mark.parametrize("content", [b"", b"hello", b"RIFF\0\0\0\0WAVE"])
-def test_what_is_not_audio(tmp_path, content):
-    (tmp_path / "a.wav").write_bytes(content)
-    with pytest.raises(InputError, match=r"a\.wav"):
-        load_audio(tmp_path / "a.wav")
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3"])
+@pytest.mark.parametrize("content", [b"", b"hello", b"RIFF\0\0\0\0WAVE", b"ID3"])
+def test_what_is_not_audio_gets_one_line(tmp_path, capfd, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=name):
+        load_audio(tmp_path / name)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC"])
+def test_a_tag_may_stand_before_any_format(tmp_path, toy_clip, kind):
+    soundfile.write(tmp_path / "a", toy_clip.pcm16(), 16000, format=kind)
+    tag = b"ID3\3\0\0\0\0\1\0" + b"TIT2\0\0\0\5\0\0\0caf\xe9".ljust(128, b"\0")
+    (tmp_path / "a").write_bytes(tag + (tmp_path / "a").read_bytes())
+    assert np.array_equal(load_audio(tmp_path / "a").samples, toy_clip.rounded().samples)
 
 
 def test_a_playlist_cannot_pull_in_another_file(tmp_path, toy_clip, monkeypatch):
@@ -80,3 +91,54 @@ def test_a_playlist_cannot_pull_in_another_file(tmp_path, toy_clip, monkeypatch)
     (tmp_path / "a.m4a").write_text("ffconcat version 1.0\nfile other.wav\n")
     with pytest.raises(InputError, match="cannot read"):
         load_audio("a.m4a")
+
+
+def test_headerless_samples_are_refused(tmp_path):
+    (tmp_path / "a.raw").write_bytes(bytes(999))
+    with pytest.raises(InputError, match="no header"):
+        load_audio(tmp_path / "a.raw")
+
+
+def test_what_exceeds_full_scale_is_scaled_and_said(tmp_path, caplog):
+    loud = np.float32([0.5, -4, 2])
+    soundfile.write(tmp_path / "a.wav", loud, 8000, "FLOAT")
+    assert load_audio(tmp_path / "a.wav").samples.tolist() == [0.125, -1, 0.5]
+    assert "a.wav peaks 12 dB over full scale" in caplog.text
+    assert as_audio((loud, 8000)).samples.tolist() == [0.125, -1, 0.5]
+
+
+def test_channels_that_cancel_are_named_and_can_be_chosen(tmp_path, toy_clip):
+    pair = np.stack([toy_clip.samples, -0.95 * toy_clip.samples], 1)
+    soundfile.write(tmp_path / "a.wav", pair, 16000, "FLOAT")
+    with pytest.raises(InputError, match=r"cancel.*--audio-channel"):
+        load_audio(tmp_path / "a.wav")
+    assert np.array_equal(load_audio(tmp_path / "a.wav", channel=2).samples, pair[:, 1])
+    with pytest.raises(InputError, match="no channel 3"):
+        load_audio(tmp_path / "a.wav", channel=3)
+
+
+def test_a_long_recording_streams_in_little_memory(tmp_path):
+    samples = np.random.default_rng(0).integers(-9999, 9999, 8000 * 600, np.int16)
+    soundfile.write(tmp_path / "a.wav", samples, 8000)
+    tracemalloc.start()
+    length = sum(len(block.samples) for block in stream_audio(tmp_path / "a.wav", 16000))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert length == 2 * len(samples)
+    assert peak_bytes < samples.nbytes / 2
+
+
+def test_streamed_blocks_join_to_the_resampled_whole(tmp_path):
+    soundfile.write(tmp_path / "a.flac", np.sin(np.arange(200_000) / 9) / 2, 44100)
+    joined = np.concatenate([block.samples for block in stream_audio(tmp_path / "a.flac", 16000)])
+    np.testing.assert_allclose(
+        joined, load_audio(tmp_path / "a.flac").resampled(16000).samples, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac"])
+@pytest.mark.parametrize("span_s", [(9, 1), (1e300, 1), (-1, 1), (0, 0), (np.nan, 1)])
+def test_a_span_outside_the_file_is_refused(tmp_path, name, span_s):
+    soundfile.write(tmp_path / name, np.full(8000, 0.5), 8000)
+    with pytest.raises(InputError, match=name):
+        load_audio(tmp_path / name, span_s=span_s)

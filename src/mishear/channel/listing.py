@@ -1,20 +1,27 @@
-"""Which recordings a folder or a manifest names."""
+"""Which recordings a folder or a list names."""
 
+from collections.abc import Set
 from pathlib import Path
 
 from mishear.errors import InputError
-from mishear.inputs.audio import audio_files
+from mishear.inputs.folders import AUDIO_SUFFIXES, files_in
 from mishear.inputs.manifests import read_rows
+from mishear.inputs.notices import shown
 
 
-def listed_audio(source: Path) -> list[tuple[Path, str]]:
-    """Each file with its room: its sub-folder, or its entry in a manifest's `room` column."""
+def listed_audio(source: Path, suffixes: Set[str] = AUDIO_SUFFIXES) -> list[tuple[Path, str]]:
+    """Each file with its room: its sub-folder, or its entry in a list's `room` column."""
     if source.is_dir():
-        listed = [(path, str(path.parent)) for path in audio_files(source)]
-    elif source.suffix.lower() == ".csv" and source.is_file():
+        files = files_in(source)
+        listed = [(path, str(path.parent)) for path in files if path.suffix.lower() in suffixes]
+    elif not source.is_file():
+        raise InputError(f"there is no folder or file {shown(source)}")
+    elif source.suffix.lower() == ".csv":
         listed = [(path, row.get("room", "")) for path, row in read_rows(source)]
+    elif source.suffix.lower() in suffixes:
+        listed = [(source, "")]
     else:
-        raise InputError(f"{source} is neither a folder of audio files nor a CSV file")
+        raise InputError(f"{shown(source)} is neither audio, a folder of it nor a CSV file")
     if not listed:
-        raise InputError(f"there are no audio files in {source}")
+        raise InputError(f"there are no audio files in {shown(source)}")
     return listed

@@ -2,8 +2,10 @@
 
 import hashlib
 import io
+import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,15 +14,17 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from mishear.errors import InputError, first_line, import_extra
+from mishear.errors import InputError
+from mishear.inputs.decoding import Encoded
+from mishear.inputs.folders import AUDIO_SUFFIXES, files_in
+from mishear.inputs.notices import say_once
 
+MIN_CLIP_S = 0.1
 MAX_CLIP_S = 120.0
 FULL_SCALE = 32768
 HIGHEST_SAMPLE = (FULL_SCALE - 1) / FULL_SCALE
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff"}
-)
-_BLOCK_FRAMES = 1 << 16
+_CANCELLED_SHARE = 0.02
+"""Of the power that unrelated channels would leave in their mix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +67,60 @@ class Audio:
 AudioLike: TypeAlias = Audio | tuple[Any, int] | str | os.PathLike[str]
 
 
-def load_audio(path: str | os.PathLike[str], *, max_s: float = MAX_CLIP_S) -> Audio:
-    """Read a file at its own rate, mixed to mono. One over `max_s` is refused from its header."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"there is no audio file {path}")
-    try:
-        audio = _read_with_libsndfile(path, max_s)
-    except soundfile.LibsndfileError:
-        audio = _read_with_ffmpeg(path, max_s)
-    return _checked(audio, str(path), max_s)
+def load_audio(
+    path: str | os.PathLike[str],
+    *,
+    max_s: float = MAX_CLIP_S,
+    span_s: tuple[float, float] | None = None,
+    channel: int | None = None,
+) -> Audio:
+    """Read a file at its own rate, mixed to mono. One that exceeds full scale is scaled down.
+
+    `span_s` is the start and the length of a part to read, and `max_s` then limits that part.
+    `channel`, counted from 1, takes one channel of several in place of their mix.
+    """
+    source = Encoded.at(path)
+    audio = decode_audio(source, max_s=max_s, span_s=span_s, channel=channel)
+    return within_full_scale(audio, source.name)
+
+
+def decode_audio(
+    source: Encoded,
+    *,
+    max_s: float = MAX_CLIP_S,
+    span_s: tuple[float, float] | None = None,
+    channel: int | None = None,
+) -> Audio:
+    """As `load_audio`, at the level that the file has."""
+    blocks, frames = [], 0
+    for block in _mono_blocks(source, span_s or (0.0, math.inf), channel):
+        blocks.append(block)
+        frames += len(block.samples)
+        if frames / block.rate > max_s:
+            stated_s = None if span_s else source.stated_s()
+            check_duration(stated_s or 0, source.name, max_s)
+            raise InputError(f"{source.name} lasts longer than the limit of {max_s:g} s")
+    return replace(blocks[0], samples=np.concatenate([block.samples for block in blocks]))
+
+
+def stream_audio(
+    path: str | os.PathLike[str], rate: int | None = None, *, channel: int | None = None
+) -> Iterator[Audio]:
+    """A file of any length as mono blocks of a few seconds, at `rate` or its own."""
+    source, resampler = Encoded.at(path), None
+    for block in _mono_blocks(source, (0.0, math.inf), channel):
+        if np.abs(block.samples).max() > 1:
+            say_once(f"{source.name} exceeds full scale, and is clipped there")
+        if rate not in (None, block.rate):
+            resampler = resampler or soxr.ResampleStream(block.rate, rate, 1)
+            block = Audio(resampler.resample_chunk(block.samples), rate, block.source_channels)
+        yield block
+    if resampler:
+        yield replace(block, samples=resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+
+
+def audio_duration_s(path: str | os.PathLike[str]) -> float:
+    return Encoded.at(path).duration_s()
 
 
 def as_audio(source: AudioLike) -> Audio:
@@ -83,19 +131,73 @@ def as_audio(source: AudioLike) -> Audio:
         mixed = _from_array(source.samples, source.rate)
         audio = Audio(mixed.samples, mixed.rate, source.source_channels)
     elif isinstance(source, tuple) and len(source) == 2:
-        audio = _from_array(*source)
+        audio = _checked(_from_array(*source), "the audio")
+        return within_full_scale(audio, "the audio")
     else:
         raise InputError("give audio as a path, an Audio, or a pair (samples, rate)")
-    return _checked(audio, "the audio", MAX_CLIP_S)
+    return _checked(audio, "the audio")
 
 
 def audio_files(folder: Path) -> list[Path]:
-    """The audio files under a folder, in a stable order, without hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in AUDIO_SUFFIXES and not path.name.startswith(".")
-    )
+    """The user's audio files under a folder, in a stable order."""
+    return [path for path in files_in(folder) if path.suffix.lower() in AUDIO_SUFFIXES]
+
+
+def check_duration(duration_s: float, name: object, max_s: float) -> None:
+    if duration_s > max_s:
+        raise InputError(f"{name} lasts {duration_s:.1f} s; the limit is {max_s:g} s")
+
+
+def _mono_blocks(
+    source: Encoded, span_s: tuple[float, float], channel: int | None
+) -> Iterator[Audio]:
+    start_s, length_s = span_s
+    if not (0 <= start_s < math.inf and length_s > 0):
+        raise InputError(f"{source.name} has no span of {length_s:g} s from {start_s:g} s")
+    done, mixed_energy, unrelated_energy = 0, 0.0, 0.0
+    for frames, rate in source.blocks(start_s):
+        left = round(min(length_s * rate - done, len(frames) + 1))
+        frames = _chosen(frames[:left], channel, source.name)
+        if not np.isfinite(frames).all():
+            raise InputError(f"{source.name} holds NaN or infinite samples")
+        mono, channels = frames.mean(axis=1), frames.shape[1]
+        if channels > 1:
+            mixed_energy += np.square(mono, dtype=float).sum()
+            unrelated_energy += np.square(frames, dtype=float).sum() / channels**2
+        if len(mono):
+            yield Audio(mono, rate, channels)
+        done += len(mono)
+        if left == len(mono):
+            break
+    if not done:
+        raise InputError(f"{source.name} holds no samples" + f" from {start_s:g} s" * (start_s > 0))
+    _check_mix(mixed_energy, unrelated_energy, source.name)
+
+
+def _chosen(frames: NDArray[np.float32], channel: int | None, name: str) -> NDArray[np.float32]:
+    channels = frames.shape[1]
+    if channel is None or channels == 1:
+        return frames
+    if not 1 <= channel <= channels:
+        raise InputError(f"{name} has the channels 1 to {channels}, and no channel {channel}")
+    return frames[:, channel - 1 : channel]
+
+
+def _check_mix(mixed_energy: float, unrelated_energy: float, name: str) -> None:
+    if mixed_energy < _CANCELLED_SHARE * unrelated_energy:
+        raise InputError(
+            f"the channels of {name} cancel when mixed to mono, as one is inverted: choose a "
+            "channel with --audio-channel 1, a list's column audio_channel, or load_audio's channel"
+        )
+
+
+def within_full_scale(audio: Audio, name: str) -> Audio:
+    peak = np.abs(audio.samples).max()
+    if peak <= 1:
+        return audio
+    excess_db = 20 * math.log10(peak)
+    say_once(f"{name} peaks {excess_db:.2g} dB over full scale: scaled down, so as not to clip")
+    return replace(audio, samples=audio.samples / peak)
 
 
 def _from_array(array: Any, rate: int) -> Audio:
@@ -112,47 +214,10 @@ def _from_array(array: Any, rate: int) -> Audio:
     return Audio(samples.mean(axis).astype(np.float32), int(rate), samples.shape[axis])
 
 
-def _checked(audio: Audio, name: str, max_s: float) -> Audio:
-    _check_duration(audio.duration_s, name, max_s)
+def _checked(audio: Audio, name: str) -> Audio:
+    check_duration(audio.duration_s, name, MAX_CLIP_S)
     if len(audio.samples) == 0:
         raise InputError(f"{name} holds no samples")
     if not np.isfinite(audio.samples).all():
         raise InputError(f"{name} holds NaN or infinite samples")
     return audio
-
-
-def _check_duration(duration_s: float, name: object, max_s: float) -> None:
-    if duration_s > max_s:
-        raise InputError(f"{name} lasts {duration_s:.1f} s; the limit is {max_s:g} s")
-
-
-def _read_with_libsndfile(path: Path, max_s: float) -> Audio:
-    with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
-        _check_duration(file.frames / file.samplerate, path, max_s)
-        blocks = [np.zeros(0, np.float32)]
-        while len(block := file.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
-            blocks.append(block.mean(axis=1))
-        return Audio(np.concatenate(blocks), file.samplerate, file.channels)
-
-
-def _read_with_ffmpeg(path: Path, max_s: float) -> Audio:
-    av = import_extra("av", "codecs", f"{path} is not WAV, FLAC, Ogg or MP3; reading other formats")
-    # A playlist may name other files or addresses: give FFmpeg no way to open them.
-    options = {"protocol_whitelist": "none"}
-    try:
-        with path.open("rb") as file, av.open(file, "r", options=options) as container:
-            if not container.streams.audio:
-                raise InputError(f"{path} holds no audio")
-            track = container.streams.audio[0]
-            _check_duration((container.duration or 0) / av.time_base, path, max_s)
-            planar = av.AudioResampler(format="fltp")
-            blocks, frames = [np.zeros(0, np.float32)], 0
-            for coded in container.decode(track):
-                blocks += [frame.to_ndarray().mean(axis=0) for frame in planar.resample(coded)]
-                frames += coded.samples
-                _check_duration(frames / track.rate, path, max_s)
-            if not frames:
-                raise InputError(f"{path} holds no samples")
-            return Audio(np.concatenate(blocks), track.rate, track.channels)
-    except (av.FFmpegError, OSError) as error:
-        raise InputError(f"cannot read {path} as audio: {first_line(error)}") from error

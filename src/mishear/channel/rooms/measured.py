@@ -1,7 +1,7 @@
 """Measured responses, of rooms or of devices, and pools of responses drawn once."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,18 @@ from mishear.channel.rooms.base import (
     without_silent_end,
 )
 from mishear.errors import InputError
-from mishear.inputs.audio import load_audio
+from mishear.inputs.audio import Audio, decode_audio
+from mishear.inputs.decoding import Encoded
+from mishear.inputs.folders import AUDIO_SUFFIXES
+from mishear.inputs.notices import shown
+from mishear.inputs.sofa import read_sofa
 
+RESPONSE_SUFFIXES = AUDIO_SUFFIXES | {".sofa"}
 _LEAD_IN_S = 0.005
+_FILTER_S = 0.05
+"""A shorter response is a filter, which may have any shape."""
+_LEAST_EARLY_SHARE = 0.4
+"""Of the energy, in the first quarter. Steady sound has 0.25; a fall of 9 dB in all gives 0.46."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +57,42 @@ class MeasuredRooms:
 
 
 def load_measured(source: Path, rate: int) -> MeasuredRooms:
-    """The responses under a folder, or those that a CSV file lists."""
-    listed = listed_audio(source)
-    responses, digests = [], []
-    for path, _ in listed:
-        audio = load_audio(path, max_s=MAX_RESPONSE_S)
-        responses.append(prepared(torch.tensor(audio.resampled(rate).samples), rate, path))
-        digests.append(hashlib.sha256(path.read_bytes()).digest())
+    """The responses in a file, under a folder, or in the files that a CSV file lists."""
+    responses, rooms, digests = [], [], []
+    for path, room in listed_audio(source, RESPONSE_SUFFIXES):
+        for name, audio in _read_responses(path):
+            responses.append(prepared(torch.tensor(audio.resampled(rate).samples), rate, name))
+            _check_decay(responses[-1], rate, name)
+            rooms.append(str(path) if path.suffix.lower() == ".sofa" else room)
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    if not responses:
+        raise InputError(f"every response in {shown(source)} is silent")
     identity = {
         "name": "measured",
         "responses": len(responses),
         "sha256": hashlib.sha256(b"".join(digests)).hexdigest(),
     }
-    return MeasuredRooms(rate, responses, [room for _, room in listed], identity)
+    return MeasuredRooms(rate, responses, rooms, identity)
+
+
+def _read_responses(path: Path) -> Iterator[tuple[str, Audio]]:
+    if path.suffix.lower() == ".sofa":
+        yield from read_sofa(path, MAX_RESPONSE_S)
+        return
+    # Not load_audio: a response's level means nothing, so it may exceed full scale.
+    yield shown(path), decode_audio(Encoded.at(path), max_s=MAX_RESPONSE_S)
+
+
+def _check_decay(response: Tensor, rate: int, name: str) -> None:
+    if len(response) < _FILTER_S * rate:
+        return
+    quarters = torch.stack([part.square().sum() for part in response.tensor_split(4)])
+    if quarters[0] < _LEAST_EARLY_SHARE or quarters.argmax() > 0:
+        raise InputError(
+            f"{name} does not decay, so it is no impulse response: move noise, speech and "
+            "recorded sweeps elsewhere"
+        )
 
 
 def prepared(response: Tensor, rate: int, name: object) -> Tensor:

@@ -6,7 +6,7 @@ from mishear.channel.rooms.base import Rooms
 from mishear.channel.rooms.exported import exported_rooms
 from mishear.channel.rooms.generated import GeneratedRooms
 from mishear.channel.rooms.geometry import RoomRange
-from mishear.channel.rooms.measured import load_measured
+from mishear.channel.rooms.measured import RESPONSE_SUFFIXES, load_measured
 from mishear.channel.rooms.neural import SHIPPED_WEIGHTS, neural_rooms
 from mishear.channel.rooms.profile import ProfileRooms, load_profile
 from mishear.errors import InputError
@@ -20,7 +20,7 @@ def open_rooms(rooms: str | Path, rate: int, ranges: RoomRange | None = None) ->
         return GeneratedRooms(rate, ranges)
     if rooms == "neural":
         return neural_rooms(SHIPPED_WEIGHTS, rate, ranges)
-    if rooms and (path.is_dir() or suffix == ".csv"):
+    if rooms and (path.is_dir() or suffix == ".csv" or suffix in RESPONSE_SUFFIXES):
         return load_measured(path, rate)
     if suffix == ".toml":
         return ProfileRooms(load_profile(path), rate)
@@ -31,6 +31,6 @@ def open_rooms(rooms: str | Path, rate: int, ranges: RoomRange | None = None) ->
     if suffix in (".pt", ".pt2", ".pth", ".pkl", ".ckpt"):
         raise InputError(f"loading {path} could run code in it: export the network to ONNX")
     raise InputError(
-        f"cannot use {str(rooms)!r} as rooms: give simulated, neural, a folder or CSV list of "
-        "responses, a room profile (.toml) or a network (.safetensors, .onnx)"
+        f"cannot use {str(rooms)!r} as rooms: give simulated, neural, measured responses (a "
+        "file, a folder or a CSV list), a room profile (.toml) or a network (.safetensors, .onnx)"
     )

@@ -1,0 +1,101 @@
+"""What a data set holds, said before any long work on it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mishear.errors import InputError
+from mishear.inputs.audio import MAX_CLIP_S, MIN_CLIP_S, check_duration
+from mishear.inputs.clip import Clip
+from mishear.inputs.decoding import Encoded
+
+MOST_DECODED = 500
+MOST_OPENED = 10_000
+_CAUSES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Census:
+    found: int
+    with_reference: int
+    faults: Sequence[tuple[str, str]]
+    """The name of each clip that cannot be used, and why."""
+    checked: Literal["samples", "headers", "existence"]
+
+    @property
+    def unusable(self) -> dict[str, str]:
+        return dict(self.faults)
+
+    def describe(self) -> str:
+        depth = {"samples": "", "headers": " by their headers", "existence": " as they are missing"}
+        lines = [
+            f"{self.found:,} clip{'s' * (self.found != 1)} found, {self.with_reference:,} with a "
+            f"reference, {len(self.faults):,} unusable{depth[self.checked]}"
+        ]
+        lines += [f"  {reason}" for _, reason in self.faults[:_CAUSES_SHOWN]]
+        if len(self.faults) > _CAUSES_SHOWN:
+            lines.append(f"  and {len(self.faults) - _CAUSES_SHOWN:,} more")
+        if not self.with_reference:
+            lines.append(
+                "No clip has a reference text, so errors on clean speech cannot be counted: "
+                "give a list with the columns audio and text."
+            )
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "found": self.found,
+            "with_reference": self.with_reference,
+            "unusable": len(self.faults),
+            "checked": self.checked,
+        }
+
+
+def take_census(clips: Sequence[Clip], faults: Mapping[Clip, str] | None = None) -> Census:
+    """Count the clips. A caller that has read them all gives their `faults`, and none is opened.
+
+    Otherwise the larger the set is, the less of each clip is looked at.
+    """
+    referenced = sum(bool(clip.text) for clip in clips)
+    if faults is not None:
+        known = [(clip.name, faults[clip]) for clip in clips if clip in faults]
+        return Census(len(clips), referenced, known, "samples")
+    if len(clips) <= MOST_DECODED:
+        return Census(len(clips), referenced, _faults(clips, _check_samples), "samples")
+    if len(clips) <= MOST_OPENED:
+        return Census(len(clips), referenced, _faults(clips, _check_header), "headers")
+    return Census(len(clips), referenced, _faults(clips, _check_existence), "existence")
+
+
+def _faults(clips: Sequence[Clip], check: Callable[[Clip], None]) -> list[tuple[str, str]]:
+    found = []
+    for clip in clips:
+        try:
+            check(clip)
+        except InputError as error:
+            found.append((clip.name, str(error)))
+    return found
+
+
+def _check_samples(clip: Clip) -> None:
+    audio = clip.load()
+    _check_length(clip, audio.duration_s)
+    if not audio.pcm16().any():
+        raise InputError(f"{clip.name} is silent")
+
+
+def _check_header(clip: Clip) -> None:
+    if clip.row is None:  # A row's header lies among all the other rows' audio.
+        _check_length(clip, clip.duration_s())
+
+
+def _check_existence(clip: Clip) -> None:
+    Encoded.at(clip.path)
+
+
+def _check_length(clip: Clip, duration_s: float) -> None:
+    check_duration(duration_s, clip.name, MAX_CLIP_S)
+    if duration_s < MIN_CLIP_S:
+        raise InputError(
+            f"{clip.name} lasts {1000 * duration_s:.3g} ms; it needs {1000 * MIN_CLIP_S:g} ms"
+        )
