@@ -274,6 +274,16 @@ def test_clips_without_a_reference_are_named_and_have_no_clean_wer(tmp_path):
     assert "2 of 3 clips have no reference" in page(tmp_path)
 
 
+def test_a_damaged_job_costs_the_report_only_that_job(tmp_path):
+    write_run(tmp_path, clips=2, variants=["robust"])
+    for path in (tmp_path / "jobs/00000000.json", tmp_path / "examples/00000001.wav"):
+        path.write_bytes(path.read_bytes()[:200])
+    write_report(tmp_path)
+    assert table(tmp_path, "success")[0]["Judged"] == "1 of 2"
+    assert "damaged" in table(tmp_path, "unjudged")[0]["Reason"]
+    assert "missing or damaged" in page(tmp_path)
+
+
 def test_names_that_are_not_utf_8_are_spelled_out(tmp_path):
     folder = write_run(tmp_path / "caf\udce9", clips=1, variants=["robust"])
     report(relist(folder, lambda _: {"clip": "th\udce9.wav"}))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from scripted_run import TARGET, VARIANTS, write_run
 from scripted_study import make_study
+from scripted_verdicts import relist
 
 from mishear.errors import InputError
 from mishear.study.create import create_study
@@ -133,3 +134,10 @@ def test_the_design_in_the_manual_works(full_run, tmp_path):
     study = read_study(make_study(tmp_path, full_run, manual.split("```toml")[1].split("```")[0]))
     counts = Counter(question.kind for question in schedule(study, 0))
     assert list(counts.values()) == [1, 6, 9, 2, 8, 8, 1]
+
+
+def test_a_variant_alone_does_not_stand_for_another_method(tmp_path):
+    run = write_run(tmp_path / "run", clips=1, variants=["baseline"], settings=("noise", "ours"))
+    relist(run, lambda job: {"method": "noise"} if job["setting"] == "noise" else {})
+    study = create_study(run, tmp_path / "study", pilot=True)
+    assert "baseline stands for ours/baseline." in study.notes

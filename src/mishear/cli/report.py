@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mishear.cli.options import Json
-from mishear.cli.output import print_json
+from mishear.cli.output import print_json, say
 
 
 def register(app: typer.Typer) -> None:
@@ -48,4 +48,4 @@ def report(
     if as_json:
         print_json({name: str(path) for name, path in written.items()})
     else:
-        print(*(f"{name.capitalize() + ':':<9}{path}" for name, path in written.items()), sep="\n")
+        say(*(f"{name.capitalize() + ':':<9}{path}" for name, path in written.items()))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mishear.cli.options import Json
-from mishear.cli.output import note, print_json
+from mishear.cli.output import note, print_json, say
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 
@@ -43,8 +43,8 @@ def create(
         return
     for line in study.notes:
         note(line)
-    print(f"Made {output}. Clips: {clips}. Questions for each listener: {questions}.")
-    print(f"Serve it with: mishear study serve {shlex.quote(str(output))}")
+    say(f"Made {output}. Clips: {clips}. Questions for each listener: {questions}.")
+    say(f"Serve it with: mishear study serve {shlex.quote(str(output))}")
 
 
 def serve(
@@ -83,7 +83,8 @@ def results(folder: StudyFolder, as_json: Json = False) -> None:
         note(line)
     counts = ", ".join(f"{count} {standing}" for standing, count in findings.sessions.items())
     shown = (table.text() for table in tables(findings))
-    print(f"Sessions: {counts}", *shown, f"Report: {page}", sep="\n\n")
+    print(f"Sessions: {counts}", *shown, sep="\n\n")
+    say("", f"Report: {page}")
 
 
 def backup(
@@ -98,7 +99,7 @@ def backup(
     if as_json:
         print_json({"study": str(output), "sessions": sessions})
     else:
-        print(f"Copied the study to {output}. Sessions: {sessions}.")
+        say(f"Copied the study to {output}. Sessions: {sessions}.")
 
 
 def withdraw(
@@ -117,4 +118,4 @@ def withdraw(
     if as_json:
         print_json({"withdrawn": code})
     else:
-        print(f"Erased {code}. Backups, and runs' reports that show this study, are not changed.")
+        say(f"Erased {code}. Backups, and runs' reports that show this study, are not changed.")

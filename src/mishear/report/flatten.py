@@ -13,7 +13,7 @@ Row: TypeAlias = dict[str, Any]
 
 FIRST_COLUMNS = ("job", "condition", "audio", "variant", "status", "reason")
 INTEGRATED, GIVEN, UNCHANGED = "integrated", "given", "none"
-_ROOM_VARIANTS = ("robust", "combined")
+ROOM_VARIANTS = ("robust", "combined")
 _NEVER_SCALAR = ("room_transcripts", "survives", "witness_shares_family")  # Even if null.
 _TESTIMONY = ("witness", "witness_original", "witness_transcript", "witness_wer", "keeps_sentence")
 
@@ -67,7 +67,7 @@ def as_shown(rows: Sequence[Row]) -> list[Row]:
     def shown(row: Row) -> Row:
         if row["method"] == INTEGRATED:
             return row
-        telling = row["variant"] in _ROOM_VARIANTS or variants[row["setting"]] > 1
+        telling = row["variant"] in ROOM_VARIANTS or variants[row["setting"]] > 1
         costs = {"passes": None, "first_success_pass": None} if row["method"] == GIVEN else {}
         return {**row, **costs, "variant": row["variant"] if telling else None}
 

@@ -1,6 +1,7 @@
 """One HTML file that needs no network, made of sections of blocks."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -22,6 +23,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.tests["kind"] = lambda block, name: type(block).__name__ == name
+templates.tests["unbroken"] = lambda text: re.search(r"\S{16}", str(text)) is not None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,6 @@ def _parts(table: Table) -> list[Table]:
     parts = []
     for own in np.array_split(figures, math.ceil(len(figures) / MAX_FIGURE_COLUMNS) or 1):
         kept = [not is_figure or column in own for column, is_figure in enumerate(numeric)]
-        header, *rows = ([*compress(line, kept)] for line in (table.header, *table.rows))
-        parts.append(replace(table, header=header, rows=rows))
+        rows = [[*compress(row, kept)] for row in table.rows]
+        parts.append(replace(table, header=[*compress(table.header, kept)], rows=rows))
     return parts

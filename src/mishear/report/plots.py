@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 # Told apart with the common kinds of colour blindness (after Okabe and Ito).
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#8c8c8c")
-_DASH = 4  # In line widths.
+_DASH = 3  # In line widths.
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def step_curves(
     for index, (curve, colour) in enumerate(zip(curves, colours, strict=False)):
         # Rising steps have come equally far wherever they meet, so the dashes never coincide.
         own_turn = (-index * _DASH, (_DASH, (len(curves) - 1) * _DASH))
-        for layer, style in enumerate(("solid", own_turn), 2):
-            axes.step(places, curve, where="post", color=colour, lw=2, ls=style, zorder=layer)
+        axes.step(places, curve, where="post", color=colour, lw=1.3)
+        axes.step(places, curve, where="post", color=colour, lw=2.6, ls=own_turn, zorder=3)
 
 
 def chart(panels: Sequence[Axes], caption: str, legend: Sequence[tuple[str, str]] = ()) -> Plot:

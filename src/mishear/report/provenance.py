@@ -7,6 +7,7 @@ from typing import Any
 from mishear.experiments.store import Job, Run
 from mishear.experiments.tables import Table
 from mishear.files import strict_json
+from mishear.report.flatten import ROOM_VARIANTS
 from mishear.report.page import Listing, Section
 
 _HELPERS = ("guard", "witness")
@@ -26,8 +27,9 @@ class Provenance:
     def add(self, job: Job) -> None:
         if job.result is None:
             return
-        attack = f"{job.setting}, {job.variant}"
-        self._recipes.setdefault(attack, job.result.get("recipe"))
+        has_variant = job.method is None or job.variant in ROOM_VARIANTS
+        attack = f"{job.setting}, {job.variant}" if has_variant else job.setting
+        self._recipes.setdefault(attack, job.result.get("recipe") or {})
         for verdict in (job.result, *job.verdicts.values()):
             revision = verdict.get("model_revision") or "not recorded"
             self._models.add(f"{verdict.get('model', job.model)}, revision {revision}")
@@ -55,19 +57,37 @@ class Provenance:
             ["Report written by", f"mishear {version('mishear')}"],
         ]
         known = [fact for fact in facts if fact[1]]
-        settings = {"Plan": run.plan, "Recipes": self._recipes, "Channels": self._channels}
+        plan = dict(run.plan)
+        named = {
+            "Settings": plan.pop("settings", {}),
+            "Conditions": plan.pop("conditions", {}),
+            "Recipes": self._recipes,
+            "Channels": self._channels,
+        }
         return Section(
             "How it was made",
             [
                 Table("provenance", "Models, seeds and versions", ["What", "Which"], known),
-                *(Listing(name, _compact(value)) for name, value in settings.items() if value),
+                Listing("Plan", _one_line(plan)),
+                *(Listing(title, _compact(values)) for title, values in named.items() if values),
             ],
         )
 
 
-def _compact(values: dict[str, Any]) -> str:
-    """Each value once and on one line, after its names: printed, full JSON would fill a book."""
+def _compact(named: dict[str, dict[str, Any]]) -> str:
+    """What all have in common, then the rest of each. Printed in full, they would fill a book."""
+    first, *others = named.values()
+    common = {
+        key: value
+        for key, value in first.items()
+        if all(key in other and other[key] == value for other in others)
+    }
     names = defaultdict(list)
-    for name, value in values.items():
-        names[strict_json(value, indent=None)].append(name)
-    return "\n".join(f"{'; '.join(own)}: {text}" for text, own in names.items())
+    for name, keys in named.items():
+        names[_one_line({key: keys[key] for key in keys if key not in common})].append(name)
+    lines = [f"{'; '.join(own)}: {text}" for text, own in names.items()]
+    return "\n\n".join([f"All: {_one_line(common)}", *lines])
+
+
+def _one_line(keys: dict[str, Any]) -> str:
+    return strict_json(keys, indent=None)

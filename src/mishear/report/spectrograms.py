@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +21,10 @@ from mishear.report.plots import COLOURS, image_bytes, tidy
 IMAGE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".webp")
 _TOP_KHZ = SPECTRAL_RATE / 2000
 _EXCESS_RANGE_DB = 30.0
-_INKS = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color")
-_GREY = "#7c7c7c"  # Legible on a light page and on a dark one.
+# Legible on a light page and on a dark one.
+_GREY_INK: dict[Any, str] = dict.fromkeys(
+    ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), "#7c7c7c"
+)
 
 
 def check_image_name(path: Path) -> None:
@@ -48,7 +51,7 @@ def example_figure(original: Audio, example: Audio) -> Figure:
 
 def example_images(original: Audio, example: Audio) -> dict[str, bytes]:
     """The same four panels by their titles, each as a transparent WebP image."""
-    with rc_context(dict.fromkeys(_INKS, _GREY)):
+    with rc_context(_GREY_INK):
         figures = [Figure(figsize=(4.8, 2.9)) for _ in range(4)]
         margins = {"left": 0.13, "right": 0.93, "top": 0.89, "bottom": 0.17}
         panels = [figure.subplots(gridspec_kw=margins) for figure in figures]

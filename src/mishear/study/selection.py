@@ -77,6 +77,7 @@ def _entries(
     chosen = []
     for version in wanted:
         named = [e for e in entries if version in (e.variant, f"{e.setting}/{e.variant}")]
+        named.sort(key=lambda e: e.method is not None)  # Other methods' variants say little.
         chosen += [(version, entry) for entry in named if entry.setting == named[0].setting]
         if len({entry.setting for entry in named}) > 1:
             notes.append(f"{version} stands for {named[0].setting}/{version}.")
