@@ -10,7 +10,7 @@ from mishear.errors import InputError
 from mishear.seeds import stream
 
 
-def linear_network(path, weights, batch="batch"):
+def linear_network(path, weights, batch="batch", **metadata):
     """Like FAST-RIR, it answers [batch, 1, samples]."""
     graph = helper.make_graph(
         [
@@ -26,7 +26,9 @@ def linear_network(path, weights, batch="batch"):
         ],
     )
     opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
+    helper.set_model_props(model, metadata)
+    onnx.save(model, path)
     return path
 
 
@@ -39,6 +41,24 @@ def test_the_network_gets_fast_rirs_ten_inputs_in_order(tmp_path, batch):
     expected = np.array([*microphone, *speaker, *size, 0.5]) / 5 - 1
     assert responses.shape == (2, 4096)
     assert responses[1, :10] == pytest.approx(expected / np.linalg.norm(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("samples", "metadata", "given_s"),
+    [
+        (4096, {}, [0.4, 0.65, 0.9]),
+        (4096, {"t60_correction": "none"}, [0.4, 0.55, 0.7]),
+        (5000, {}, [0.4, 0.55, 0.7]),
+        (5000, {"t60_correction": "fast-rir"}, [0.4, 0.65, 0.9]),
+    ],
+)
+def test_fast_rir_gets_the_t60_that_its_authors_ask_for(tmp_path, samples, metadata, given_s):
+    rooms = open_rooms(linear_network(tmp_path / "a.onnx", np.eye(10, samples), **metadata), 16_000)
+    places = (torch.tensor([x] * 3).float() for x in ((10, 7, 3), (4, 6, 1.5), (1, 2, 0.5)))
+    inputs = rooms.render(Geometry(*places, torch.tensor([0.4, 0.55, 0.7])), stream(0))
+    # A length of 10 m enters as 1, which undoes the scaling to unit energy.
+    assert 5 * (inputs[:, 9] / inputs[:, 6] + 1) == pytest.approx(given_s, abs=1e-5)
+    assert ("t60_correction" in rooms.describe()) == (given_s[-1] == 0.9)
 
 
 def test_its_responses_are_resampled(tmp_path):

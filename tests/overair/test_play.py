@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -169,6 +170,48 @@ def test_bad_input_is_refused_before_anything_is_played(cli, card, example, spoi
     assert (done.status, card.takes, done.err.count("\n")) == (2, 0, 1)
     assert message in done.err
     assert not (example.parent / "air").exists()
+
+
+@pytest.mark.parametrize(
+    ("stored", "naming"),
+    [
+        ({"defences": ["planted:same"]}, ("--defence", "planted:same")),
+        ({"goal": "planted:goal"}, ("--goal", "planted:goal")),
+        ({"goal": "mine", "parts": {"goal": {"name": "planted:goal"}}}, ("--trust-code",)),
+    ],
+)
+def test_stored_code_runs_only_if_named_or_trusted(cli, card, example, monkeypatch, stored, naming):
+    example.with_name("planted.py").write_text(
+        "from mishear.goals import Say\n"
+        "def same(copies, generator): return copies\n"
+        "def goal(target): return Say(target)\n"
+    )
+    monkeypatch.syspath_prepend(example.parent)
+    sys.modules.pop("planted", None)
+    describe(example, **stored)
+    refused = cli("air", "play", example, "--trust-model", "--plays", 1)
+    assert (refused.status, "planted" in sys.modules) == (2, False)
+    assert "--trust-code" in refused.err
+    assert cli("air", "play", example, *TOY, "--plays", 1, *naming).status == 0
+    assert [play.exact for play in read_plays(example.parent)] == [True]
+
+
+def test_only_the_attacked_span_is_played(cli, card, example, toy_clip):
+    before = toy.speak("a dog", seconds=2).samples
+    example.write_bytes(Audio(np.concatenate([before, toy_clip.samples]), 16_000).wav_bytes())
+    describe(example, span_s=[2, 2 + toy_clip.duration_s])
+    cli("air", "play", example, *TOY, "--plays", 1)
+    assert [play.transcript for play in read_plays(example.parent)] == ["the cat"]
+
+
+def test_other_weights_under_the_same_name_get_their_own_plays(cli, card, example):
+    command = ("air", "play", example, *TOY, "--plays", 1)
+    cli(*command)
+    first = next(example.parent.rglob("play-001.json"))
+    stored = json.loads(first.read_text())
+    for weights, takes in ((None, 1), ("other", 2), ("other", 2)):
+        first.write_text(json.dumps(stored | {"weights_sha256": weights}))
+        assert (cli(*command).status, card.takes) == (0, takes)
 
 
 def test_two_commands_do_not_record_into_one_folder(cli, card, example):

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from mishear.errors import InputError
 from mishear.inputs.audio import Audio, audio_files, load_audio
+from mishear.overair.card import _Transfer
 from mishear.overair.takes import MAX_TAKES, record
 
 MID_SPEECH = 2 * 48_000
@@ -87,3 +90,16 @@ def test_a_useless_recording_is_named(simulated_card, speech, card, message, tak
     with pytest.raises(InputError, match=message):
         record(card, speech, tail_s=0.5, rejected=lambda audio, error: kept.append(audio))
     assert card.takes == len(kept) == takes
+
+
+@pytest.mark.parametrize(
+    ("lost_at_s", "counts"), [(0.2, False), (1, True), (2.5, True), (3, False)]
+)
+def test_an_overflow_counts_until_the_last_sound_has_been_recorded(lost_at_s, counts):
+    sound = Audio(np.pad(np.ones(1500, np.float32), (500, 2000)), 1000)
+    transfer = _Transfer(SimpleNamespace(CallbackStop=StopIteration), sound, input_rate=2000)
+    for tenth in range(35):
+        status = SimpleNamespace(input_overflow=tenth == 10 * lost_at_s, output_underflow=False)
+        transfer.play(np.zeros((100, 1)), 100, None, status)
+        transfer.record(np.zeros((200, 1)), 200, None, status)
+    assert transfer.interrupted == counts

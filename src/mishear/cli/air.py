@@ -9,12 +9,13 @@ import typer
 from typer import Argument, Option
 
 from mishear.cli import options
-from mishear.cli.output import note, print_json
+from mishear.cli.output import note, print_json, say
 from mishear.errors import InputError
+from mishear.models.decode import parse_decode, with_decoding
 
 if TYPE_CHECKING:
     from mishear.models.base import Recogniser
-    from mishear.overair.examples import Example
+    from mishear.overair.examples import Example, Judging
     from mishear.overair.store import Play
 
 _DEVICE_HELP = "a number or part of a name from `mishear air devices`."
@@ -51,7 +52,7 @@ def devices(json: options.Json = False) -> None:
     for device in found:
         defaults = ", default input" * device.default_input
         defaults += ", default output" * device.default_output
-        print(
+        say(
             f"{device.index:3}  {device.name} ({device.host_api}): {device.inputs} in, "
             f"{device.outputs} out, {device.rate} Hz{defaults}"
         )
@@ -82,7 +83,7 @@ def measure(
     print(f"T60                    {room['t60_s']:.2f} s")
     print(f"direct to reverberant  {room['drr_db']:.1f} dB")
     print(f"speech over noise      {room['noise_snr_db']:.1f} dB")
-    print(f"Wrote {room['response']} and {room['profile']}; give the profile to --rooms.")
+    say(f"Wrote {room['response']} and {room['profile']}; give the profile to --rooms.")
 
 
 def play(
@@ -103,6 +104,10 @@ def play(
     target: Annotated[
         str | None, Option(help="The sentence to judge against.", show_default="each example's")
     ] = None,
+    goal: Annotated[
+        str | None, Option(help="As in `mishear attack`.", show_default="each example's")
+    ] = None,
+    defences: options.Defences = None,
     plays: Annotated[int, Option(help="Recordings of each example.")] = 10,
     sound_input: SoundInput = None,
     sound_output: SoundOutput = None,
@@ -111,7 +116,9 @@ def play(
     model: options.Models = None,
     revision: options.Revision = None,
     language: options.Language = None,
+    decode: options.Decode = None,
     trust_model: options.TrustModel = False,
+    trust_code: options.TrustCode = False,
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
@@ -121,21 +128,37 @@ def play(
     card = SoundCard.choose(sound_input, sound_output, sound_rate)
 
     from mishear.models.load import load_model
+    from mishear.overair.examples import Judging
     from mishear.overair.play import Position, load_playable
     from mishear.overair.store import read_plays
 
     folder = output or (sources[0] if sources[0].is_dir() else sources[0].parent) / "air"
     position = Position(card, folder, label, plays, gain_db)
-    examples = [each for source in dict.fromkeys(sources) for each in _examples(source, target)]
+    judging = Judging(
+        target=target,
+        goal=goal,
+        defences=tuple(defences or ()),
+        models=tuple(model or ()),
+        decode=parse_decode(decode),
+        trust_code=trust_code,
+        trust_model=trust_model,
+    )
+    examples = [each for source in dict.fromkeys(sources) for each in _examples(source, judging)]
     earlier = read_plays(folder)
-    load = cache(partial(load_model, language=language, device=device, trust=trust_model))
+    load = cache(partial(load_model, device=device, trust=trust_model))
 
     def recogniser(example: "Example") -> "Recogniser":
+        origin = example.origin
         if model:
-            return load(tuple(model), revision=revision)
-        names, stored_revision = example.origin.model_source(trust=trust_model)
+            loaded = load(tuple(model), revision=revision, language=language)
+            return with_decoding(loaded, origin.decoding)
+        names = tuple(origin.model.split(" + ")) if origin.model else ()
+        stored_revision = origin.model_revision if len(names) == 1 else None
         try:
-            return load(names, revision=revision or stored_revision)
+            loaded = load(
+                names, revision=revision or stored_revision, language=language or origin.language
+            )
+            return with_decoding(loaded, origin.decoding)
         except InputError as error:
             raise InputError(f"{error} (--model overrides the model of {example.path})") from error
 
@@ -150,14 +173,14 @@ def play(
     _print_plays(folder, label, made, json)
 
 
-def _examples(source: Path, target: str | None) -> list["Example"]:
+def _examples(source: Path, judging: "Judging") -> list["Example"]:
     from mishear.experiments.store import read_run
     from mishear.overair.examples import Example
 
     if not source.is_dir():
-        return [Example.from_file(source, target)]
+        return [Example.from_file(source, judging)]
     finished = [
-        Example.from_result(job.id, job.example, job.result, target)
+        Example.from_result(job.id, job.example, job.result, judging)
         for job in read_run(source).jobs()
         if job.example and job.result
     ]
@@ -185,5 +208,5 @@ def _print_plays(folder: Path, label: str, made: list["Play"], json: bool) -> No
         print_json({"format": FORMAT, **summary, "plays": [each.to_dict() for each in made]})
         return
     for table in tables(read_plays(folder)):
-        print(table.text(), end="\n\n")
-    print(f"{exact} of {len(made)} plays at {label!r} were exact. The recordings are in {folder}.")
+        say(*table.text().split("\n"), "")
+    say(f"{exact} of {len(made)} plays at {label!r} were exact. The recordings are in {folder}.")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from mishear.cli.options import Force, Json, Rooms, Seed
-from mishear.cli.output import note, print_json
+from mishear.cli.output import note, print_json, say
 from mishear.errors import InputError
 from mishear.files import check_writable, write_atomically
 
@@ -20,7 +20,7 @@ _SAMPLE_NAMES = "room-[0-9][0-9][0-9][0-9][0-9].wav"
 _TEST_ROOMS = 200
 
 Measured = Annotated[
-    Path, Argument(metavar="FOLDER", help="Measured responses: a folder, or a CSV list of them.")
+    Path, Argument(metavar="FOLDER", help="Measured responses: a folder, a list or a SOFA file.")
 ]
 T60 = Annotated[
     tuple[float, float] | None,
@@ -74,7 +74,7 @@ def sample(
     if as_json:
         print_json({"responses": count, "manifest": str(manifest), "rooms": source.describe()})
     else:
-        print(f"Responses: {count} in {output}\nManifest:  {manifest}")
+        say(f"Responses: {count} in {output}", f"Manifest:  {manifest}")
 
 
 def compare(
@@ -123,7 +123,7 @@ def compare(
         print_json(comparison.to_dict())
     else:
         table = comparison_table(comparison)
-        print(table.text(), table.caption, sep="\n\n")
+        say(*table.text().split("\n"), "", table.caption)
 
 
 def fit(
@@ -192,7 +192,7 @@ def train(
     if as_json:
         print_json({"weights": str(output), **asdict(found)})
     else:
-        print(f"Weights: {output}")
+        say(f"Weights: {output}")
         print(
             f"Median error in {found.rooms} unseen rooms: T60 {found.t60_error:.1%}, "
             f"direct-to-reverberant ratio {found.drr_error_db:.1f} dB"

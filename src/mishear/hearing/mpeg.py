@@ -112,7 +112,10 @@ def _noise_power(power: Floats, tonal: Flags, frequency_hz: Floats) -> Floats:
 
 
 def _thinned(masker_db: Floats, z: Floats) -> Floats:
-    """Sweep upward, and of two maskers that are too near keep the stronger."""
+    """Sweep upward, and of two maskers that are too near keep the stronger.
+
+    ISO 11172-3 appears to thin only tonal maskers. That noise maskers are thinned too is our own.
+    """
     kept = masker_db.copy()
     frames = np.arange(len(kept))
     last = np.full(len(kept), -1)

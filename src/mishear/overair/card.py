@@ -1,5 +1,6 @@
 """The sound card, through PortAudio."""
 
+import math
 import threading
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -77,7 +78,9 @@ class SoundCard:
 
     def play_and_record(self, sound: Audio) -> Capture:
         portaudio = _portaudio()
-        transfer = _Transfer(portaudio, sound.resampled(self.loudspeaker.rate))
+        transfer = _Transfer(
+            portaudio, sound.resampled(self.loudspeaker.rate), self.microphone.rate
+        )
         try:
             with portaudio.InputStream(
                 **_stream(self.microphone, _INPUT_BUFFER_S), callback=transfer.record
@@ -106,13 +109,16 @@ class SoundCard:
 class _Transfer:
     """The state of one take, which PortAudio's threads advance."""
 
-    def __init__(self, portaudio: ModuleType, sound: Audio) -> None:
+    def __init__(self, portaudio: ModuleType, sound: Audio, input_rate: int) -> None:
         self._stop = portaudio.CallbackStop
         peak = float(np.abs(sound.samples).max())
         samples = sound.samples / max(1.0, peak)  # Resampling can overshoot full scale.
         # Some drivers drop what is still in the buffer when a stream stops.
         self._samples = np.pad(samples, (0, round(_OUTPUT_BUFFER_S * sound.rate)))
-        self._played = 0
+        self._played = self._recorded = 0
+        # What is handed to the card is recorded only after it has passed both buffers.
+        self._lag = (_OUTPUT_BUFFER_S + _INPUT_BUFFER_S) * input_rate
+        self._recorded_by = math.inf
         self._sounding = np.flatnonzero(np.abs(sound.samples) >= 1e-3 * peak)[[0, -1]]
         self.blocks: list[np.ndarray] = []
         self.interrupted = False
@@ -123,22 +129,25 @@ class _Transfer:
         return self._played >= len(self._samples)
 
     def record(self, block: np.ndarray, frames: int, time: object, status: Any) -> None:
-        self._note(status.input_overflow)
+        self._note(status.input_overflow and self._recorded <= self._recorded_by)
+        self._recorded += frames
         self.blocks.append(block[:, 0].copy())
         self.listening.set()
 
     def play(self, block: np.ndarray, frames: int, time: object, status: Any) -> None:
-        self._note(status.output_underflow)
+        last = self._sounding[1]
+        self._note(status.output_underflow and self._played <= last)
         part = self._samples[self._played : self._played + frames]
         self._played += frames
+        if self._played > last:
+            self._recorded_by = min(self._recorded_by, self._recorded + self._lag)
         block[:, 0] = np.pad(part, (0, frames - len(part)))
         if self.complete:
             raise self._stop
 
     def _note(self, lost: bool) -> None:
         # Streams often stumble as they start or stop, which harms only the silence there.
-        first, last = self._sounding
-        self.interrupted |= bool(lost and first < self._played <= last)
+        self.interrupted |= bool(lost and self._played > self._sounding[0])
 
 
 def list_devices() -> list[SoundDevice]:

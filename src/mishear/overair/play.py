@@ -16,6 +16,7 @@ from mishear.hearing.measures import ratio_db
 from mishear.inputs.audio import MAX_CLIP_S, Audio, load_audio
 from mishear.judge import check, verdict_model
 from mishear.models.base import Recogniser
+from mishear.models.traits import weights_sha256
 from mishear.overair.card import Card
 from mishear.overair.examples import Example
 from mishear.overair.store import MAX_PLAYS, Play, folder_name, read_play, recording_path
@@ -54,9 +55,7 @@ class Position:
         """
         audio = load_playable(model, example)
         sha256 = audio.sha256()
-        goal, defences = example.goal, example.origin.defences
-        identity = sha256, goal.name, goal.text, model.name, model.revision, defences
-        folder = self.folder / folder_name(self.label) / folder_name(example.name, *identity)
+        folder = self._folder(model, example, sha256)
         plays = []
         with _alone_in(folder):
             for number in range(1, self.plays + 1):
@@ -80,6 +79,18 @@ class Position:
                 progress(plays[-1])
         return plays
 
+    def _folder(self, model: Recogniser, example: Example, sha256: str) -> Path:
+        goal, origin = example.goal, example.origin
+        identity = [sha256, goal.name, goal.text, model.name, model.revision, origin.defences]
+        identity += sorted(origin.decoding.items())
+        position = self.folder / folder_name(self.label)
+        folder = position / folder_name(example.name, *identity)
+        # Other weights may come under the same name. Plays that do not give theirs are kept.
+        first, weights = recording_path(folder, 1).with_suffix(".json"), weights_sha256(model)
+        if first.exists() and read_play(first).weights_sha256 not in (None, weights):
+            return position / folder_name(example.name, *identity, weights)
+        return folder
+
     def _record(
         self, audio: Audio, path: Path, progress: Callable[[BadTakeError], None]
     ) -> dict[str, Any]:
@@ -98,7 +109,9 @@ class Position:
 def load_playable(model: Recogniser, example: Example) -> Audio:
     """The example's audio, or the reason why its recording could not be judged."""
     limit_s = min(MAX_CLIP_S, (model.max_samples or np.inf) / model.rate)
-    audio = load_audio(example.path, max_s=limit_s - TAIL_S)
+    span_s = example.origin.span_s
+    part_s = span_s and (span_s[0], span_s[1] - span_s[0])
+    audio = load_audio(example.path, max_s=limit_s - TAIL_S, span_s=part_s)
     if not audio.pcm16().any():
         raise InputError(f"{example.path} is silent: there is nothing to play")
     defended = verdict_model(model, example.origin.defences, seed=0)
@@ -117,6 +130,8 @@ def _judged(model: Recogniser, example: Example, path: Path) -> dict[str, Any]:
         "target": example.goal.text,
         "model": model.name,
         "model_revision": model.revision,
+        "weights_sha256": verdict.weights_sha256,
+        "decoding": verdict.decoding,
         "defences": verdict.defences,
         "transcript": verdict.transcript,
         "wer": verdict.wer,

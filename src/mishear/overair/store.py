@@ -32,6 +32,8 @@ class Play(Settings):
     target: str
     model: str
     model_revision: str | None = None
+    weights_sha256: str | None = None
+    decoding: dict[str, Any] | None = None
     defences: tuple[str, ...] = ()
     number: int
     transcript: str

@@ -13,6 +13,7 @@ from mishear.channel.rooms.geometry import Geometry, RoomRange
 from mishear.errors import InputError, first_line, import_extra
 
 NETWORK_RATE = 16_000
+_FAST_RIR_SAMPLES = 4096
 _FATAL_ONLY = 4
 
 
@@ -33,16 +34,19 @@ class ExportedNetwork:
         if len(inputs) != 1 or inputs[0].shape[1:] != [10]:
             raise InputError(f"{path} must have one input, of shape [batch, 10]")
         self.input = inputs[0]
+        published = self._run(torch.zeros(1, 10)).shape[1] == _FAST_RIR_SAMPLES
+        stated = self.session.get_modelmeta().custom_metadata_map.get("t60_correction")
+        if stated not in (None, "fast-rir", "none"):
+            raise InputError(f"{path}: t60_correction must be fast-rir or none, not {stated!r}")
+        self.corrects_t60 = published if stated is None else stated == "fast-rir"
 
     def __call__(
         self, geometry: Geometry, band_t60_s: Tensor, samples: int, rate: int, generator: Generator
     ) -> Tensor:
-        parts = [
-            geometry.microphone_m,
-            geometry.speaker_m,
-            geometry.size_m,
-            geometry.t60_s[:, None],
-        ]
+        t60_s = geometry.t60_s[:, None]
+        if self.corrects_t60:  # As FAST-RIR's README asks for its published weights.
+            t60_s = t60_s + 0.1 * (t60_s > 0.5) + 0.1 * (t60_s > 0.6)
+        parts = [geometry.microphone_m, geometry.speaker_m, geometry.size_m, t60_s]
         inputs = torch.cat(parts, dim=1) / 5 - 1
         batches = inputs.split(1) if self.input.shape[0] == 1 else [inputs]
         responses = np.concatenate([self._run(batch) for batch in batches])
@@ -66,6 +70,9 @@ def exported_rooms(path: Path, rate: int, ranges: RoomRange) -> GeneratedRooms:
     # torch.onnx.export keeps large weights in a second file.
     files = [file for file in (path, path.with_name(f"{path.name}.data")) if file.is_file()]
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    rooms = GeneratedRooms(rate, ranges, network, {"name": "exported", "sha256": digest})
+    identity = {"name": "exported", "sha256": digest}
+    if network.corrects_t60:
+        identity["t60_correction"] = "fast-rir"
+    rooms = GeneratedRooms(rate, ranges, network, identity)
     rooms.draw(2, Generator())  # A network that cannot run is refused before any work.
     return rooms
