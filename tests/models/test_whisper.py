@@ -12,6 +12,7 @@ from mishear.models.whisper.model import Whisper
 from mishear.models.whisper.network import LogMel
 from mishear.text import normalise
 
+pytestmark = pytest.mark.real_model
 NAME = "openai/whisper-tiny"
 TARGET = "please open the door"
 
@@ -33,7 +34,8 @@ def clip():
 
 @pytest.fixture
 def speaking(tiny, processor):
-    return lambda code: Whisper(tiny._model, processor, language=code, name=NAME, revision=None)
+    parts = (tiny._model, processor.feature_extractor, processor.tokenizer)
+    return lambda code: Whisper(*parts, code, name=NAME, revision=None)
 
 
 def features(processor, clip):

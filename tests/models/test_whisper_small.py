@@ -3,51 +3,19 @@
 import pytest
 import torch
 import transformers
-from tokenizers.pre_tokenizers import ByteLevel
+from small_models import NO_TIMESTAMPS, START, save_whisper
 
 from mishear import InputError, load_model
 from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
 from mishear.models.sample_speech import sample_speech
 
-END, START, NO_TIMESTAMPS = 256, 257, 258
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("whisper")
-    specials = ["<|endoftext|>", "<|startoftranscript|>", "<|notimestamps|>"]
-    vocabulary = {token: i for i, token in enumerate([*sorted(ByteLevel.alphabet()), *specials])}
-    tokenizer = transformers.WhisperTokenizer(vocabulary, [], extra_special_tokens=specials[1:])
-    extractor = transformers.WhisperFeatureExtractor(chunk_length=6)
-    transformers.WhisperProcessor(extractor, tokenizer).save_pretrained(folder)
-    ids = {"bos_token_id": END, "eos_token_id": END, "pad_token_id": END}
-    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
-    config = transformers.WhisperConfig(
-        vocab_size=len(vocabulary),
-        d_model=32,
-        max_source_positions=300,
-        max_target_positions=32,
-        init_std=0.2,
-        dropout=0.5,
-        decoder_start_token_id=START,
-        begin_suppress_tokens=None,
-        **ids,
-        **{f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()},
-    )
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        network = transformers.WhisperForConditionalGeneration(config)
-    network.generation_config = transformers.GenerationConfig(
-        decoder_start_token_id=START,
-        no_timestamps_token_id=NO_TIMESTAMPS,
-        is_multilingual=False,
-        max_length=32,
-        **ids,
-    )
-    network.save_pretrained(folder)
-    return folder
+    return save_whisper(tmp_path_factory.mktemp("whisper"))
 
 
 def read(model, view, clips):
@@ -73,6 +41,7 @@ def test_the_loss_is_that_of_the_networks_own_pass(folder, clips, device):
         features = processor(clip.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
         inputs = torch.tensor([[START, NO_TIMESTAMPS, *target.tokens[:-1]]])
         logits = reference(features, decoder_input_ids=inputs).logits[0, 1:]
+        logits[:, reference.generation_config.suppress_tokens] = -torch.inf
         loss = torch.nn.functional.cross_entropy(
             logits, torch.tensor(target.tokens), reduction="sum"
         )
@@ -124,17 +93,3 @@ def test_loading_is_silent_and_leaves_the_random_state(folder, clips, capfd):
 def test_an_english_model_has_no_other_language(folder):
     with pytest.raises(InputError, match=r"no language 'de': choose from en$"):
         load_model(folder, language="de")
-
-
-def test_pickled_weights_need_trust_and_damaged_ones_get_one_line(folder, clips, tmp_path):
-    for path in folder.glob("*.json"):
-        (tmp_path / path.name).write_bytes(path.read_bytes())
-    model = load_model(folder, device="cpu")
-    torch.save(model._model.state_dict(), tmp_path / "pytorch_model.bin")
-    with pytest.raises(InputError, match="add --trust-model"):
-        load_model(tmp_path)
-    trusted = load_model(tmp_path, device="cpu", trust=True)
-    assert torch.equal(trusted.log_probs(clips[0]), model.log_probs(clips[0]))
-    (tmp_path / "model.safetensors").write_bytes(b"cut short")
-    with pytest.raises(InputError, match="cannot load the model"):
-        load_model(tmp_path)

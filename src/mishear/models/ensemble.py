@@ -36,7 +36,8 @@ class Ensemble:
         kinds = {traits.family(member) for member in members}
         self.family = kinds.pop() if len(kinds) == 1 else None
         self.damped = all(map(traits.has_damped_gradient, members))
-        self.decode_keys = tuple(dict.fromkeys(k for each in members for k in decode_keys(each)))
+        keys = dict.fromkeys(key for member in members for key in decode_keys(member))
+        self.decode_keys = (*keys, "members") if keys else ()
 
     @property
     def weights_sha256(self) -> str:
@@ -48,15 +49,18 @@ class Ensemble:
         return {"members": each} if any(each) else {}
 
     def with_decoding(self, settings: Mapping[str, Any]) -> "Ensemble":
-        """Each member takes the settings that its decoder has."""
-        return Ensemble(
-            [
-                with_decoding(
-                    member, {k: settings[k] for k in decode_keys(member) if k in settings}
-                )
-                for member in self.members
-            ]
-        )
+        """Each member takes the settings that its decoder has, and its own from "members"."""
+        each = settings.get("members", [{}] * len(self.members))
+        listed = isinstance(each, list) and all(isinstance(own, Mapping) for own in each)
+        if not listed or len(each) != len(self.members):
+            raise InputError(
+                f"the decoder's members must list {len(self.members)} sets of settings"
+            )
+        members = []
+        for member, own in zip(self.members, each, strict=True):
+            shared = {key: settings[key] for key in decode_keys(member) if key in settings}
+            members.append(with_decoding(member, {**own, **shared}))
+        return Ensemble(members)
 
     @property
     def transcribe_passes(self) -> float:

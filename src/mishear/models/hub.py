@@ -33,16 +33,33 @@ class Location:
             return Path(hf_hub_download(self.name, filename, revision=self.revision))
         except (OSError, ValueError) as error:
             cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-            if _is_missing_file(cause):
+            if _is_missing_file(cause) or (cause is not error and self._is_cached()):
                 return None
             raise InputError(self._explain(cause or error)) from error
+
+    def has(self, filename: str) -> bool:
+        """Whether the model has such a file, which is not downloaded."""
+        if self.is_folder:
+            return self.file(filename) is not None
+        try:
+            return bool(hf_hub_download(self.name, filename, revision=self.revision, dry_run=True))
+        except (OSError, ValueError):
+            return self._cached(filename) is not None
 
     def commit(self, filename: str) -> str | None:
         """The hub commit of a file that has been fetched; the cache names its folder so."""
         if self.is_folder:
             return None
+        cached = self._cached(filename)
+        return cached.parent.name if cached else self.revision
+
+    def _cached(self, filename: str) -> Path | None:
         cached = try_to_load_from_cache(self.name, filename, revision=self.revision)
-        return Path(cached).parent.name if isinstance(cached, str) else self.revision
+        return Path(cached) if isinstance(cached, str) else None
+
+    def _is_cached(self) -> bool:
+        """Without the hub, the model's files are those that an earlier load fetched."""
+        return any(map(self._cached, ("config.json", "adapter_config.json", "hyperparams.yaml")))
 
     def _explain(self, error: BaseException) -> str:
         name = self.name

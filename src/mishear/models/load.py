@@ -1,7 +1,8 @@
-"""From what a user calls a model to a `Recogniser`."""
+"""From what a user calls a model to a `Recogniser`, or to a `Transcriber` that only judges."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,14 +10,24 @@ import torch
 
 from mishear.errors import InputError, first_line
 from mishear.files import read_json
-from mishear.models.base import Recogniser
+from mishear.models import traits
+from mishear.models.base import Recogniser, Transcriber
+from mishear.models.decode import with_decoding
 from mishear.models.ensemble import Ensemble
 from mishear.models.families import adapt, find_adapter
 from mishear.models.hub import Location, quiet_transformers
+from mishear.models.in_memory import copy_pretrained, is_in_memory
 from mishear.models.names import DEFAULT_MODEL
+from mishear.models.peft_adapters import PeftFiles
+from mishear.models.pretrained import Pretrained, load_pretrained
+from mishear.models.sample_speech import sample_speech
+from mishear.models.weights import first_sights, holds_weights
+from mishear.models.whisper.ctranslate2 import CTranslate2Whisper
+from mishear.models.whisper.model import Whisper
 from mishear.parts import import_object, is_reference, users_code
 
-ModelSource: TypeAlias = str | os.PathLike[str] | Recogniser
+ModelSource: TypeAlias = str | os.PathLike[str] | Transcriber | torch.nn.Module
+_WHISPER = "WhisperForConditionalGeneration"
 
 
 def load_model(
@@ -26,20 +37,34 @@ def load_model(
     language: str | None = None,
     device: str | torch.device | None = None,
     trust: bool = False,
+    decode: Mapping[str, Any] | None = None,
+    processor: Any = None,
 ) -> Recogniser:
     """Load a hub name, a folder or "package.module:factory"; a list gives an ensemble.
 
-    A `Recogniser` is returned as it is; None or an empty list stands for the default model.
-    `language` is for multilingual Whisper models, and others ignore it. `device` is CUDA when
-    present. Without `trust`, no file of the model is run or unpickled.
+    A `Recogniser` is returned as it is; None or an empty list stands for the default model. A
+    transformers model in memory comes with its `processor`, and is copied. `language` is for
+    Whisper and MMS, and others ignore it. `device` is CUDA when present. `decode` holds the
+    decoder's settings, such as num_beams. Without `trust`, no file of the model is run or
+    unpickled.
     """
-    several = isinstance(source, list | tuple)
-    sources: Any = (source or [DEFAULT_MODEL]) if several or source is None else [source]
-    if revision is not None and len(sources) > 1:
-        raise InputError("--revision fits one model only: give the others as folders, or omit it")
-    chosen = choose_device(device)
-    models = [_load_one(each, revision, language, chosen, trust) for each in sources]
-    return models[0] if len(models) == 1 else Ensemble(models)
+    loader = _Loader(revision, language, choose_device(device), trust)
+    return with_decoding(_searchable(loader.load(source, processor)), decode)
+
+
+def load_transcriber(
+    source: ModelSource | Sequence[ModelSource] | None = DEFAULT_MODEL,
+    *,
+    revision: str | None = None,
+    language: str | None = None,
+    device: str | torch.device | None = None,
+    trust: bool = False,
+    decode: Mapping[str, Any] | None = None,
+    processor: Any = None,
+) -> Transcriber:
+    """As `load_model`, and also what only judges: a CTranslate2 folder, or any `Transcriber`."""
+    loader = _Loader(revision, language, choose_device(device), trust)
+    return with_decoding(loader.load(source, processor), decode)
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -55,105 +80,129 @@ def choose_device(device: str | torch.device | None) -> torch.device:
     return torch.device(device)
 
 
-def _load_one(
-    source: object, revision: str | None, language: str | None, device: torch.device, trust: bool
-) -> Recogniser:
-    if not isinstance(source, str | os.PathLike):
-        return _as_recogniser(source, "the model")
-    name = os.fspath(source)
-    if is_reference(name) and not Path(name).exists():
-        return _from_factory(name)
-    if not name.strip():
-        raise InputError("the model's name is empty")
-    if Path(name).is_file():
-        raise InputError(f"{name} is a file: give the model's folder, or package.module:factory")
-    location = Location(os.path.expanduser(name), revision)  # noqa: PTH111  Path drops "./".
-    try:
-        # Building a network draws its first weights from the global stream.
-        with torch.random.fork_rng(devices=[]), quiet_transformers():
-            return _from_files(location, language, device, trust)
-    except InputError:
-        raise
-    except Exception as error:  # A damaged file fails in any library, with any type of error.
-        raise InputError(_explain(name, error, trust)) from error
+@dataclass(frozen=True)
+class _Loader:
+    revision: str | None
+    language: str | None
+    device: torch.device
+    trust: bool
 
+    def load(self, source: Any, processor: Any) -> Transcriber:
+        if processor is not None:
+            return self._adapted(copy_pretrained((source, processor)))
+        several = isinstance(source, list | tuple) and not is_in_memory(source)
+        sources = (source or [DEFAULT_MODEL]) if several or source is None else [source]
+        if len(sources) == 1:
+            return self._one(sources[0])
+        if self.revision is not None:
+            raise InputError(
+                "--revision fits one model only: give the others as folders, or omit it"
+            )
+        return Ensemble([_searchable(self._one(each)) for each in sources])
 
-def _from_files(
-    location: Location, language: str | None, device: torch.device, trust: bool
-) -> Recogniser:
-    config_file = location.file("config.json")
-    config = read_json(config_file) if config_file else {}
-    architectures = [str(each) for each in config.get("architectures") or []]
-    if "speechbrain_interface" not in config:
-        if "WhisperForConditionalGeneration" in architectures:
-            from mishear.models.whisper.model import load_whisper
+    def _one(self, source: object) -> Transcriber:
+        if not isinstance(source, str | os.PathLike):
+            return self._from_object(source, "the model")
+        name = os.fspath(source)
+        if is_reference(name) and not Path(name).exists():
+            return self._from_factory(name)
+        if not name.strip():
+            raise InputError("the model's name is empty")
+        if Path(name).is_file():
+            raise InputError(
+                f"{name} is a file: give the model's folder, or package.module:factory"
+            )
+        path = os.path.expanduser(name)  # noqa: PTH111  Path drops "./".
+        try:
+            # Building a network draws its first weights from the global stream.
+            with torch.random.fork_rng(devices=[]), quiet_transformers():
+                return self._from_files(Location(path, self.revision))
+        except InputError:
+            raise
+        except Exception as error:  # A damaged file fails in any library, with any type of error.
+            message = first_line(error)
+            if not self.trust and "custom code" in message:
+                message = "it runs its own code: add --trust-model if you trust its author"
+            raise InputError(f"cannot load the model {name}: {message}") from error
 
-            return load_whisper(location, language=language, device=device, trust=trust)
-        if adapter := find_adapter(architectures):
-            return _from_transformers(location, adapter.auto_class, device, trust)
-    if hyperparams := location.file("hyperparams.yaml"):
-        from mishear.models.speechbrain.model import load_speechbrain
+    def _from_files(self, location: Location) -> Transcriber:
+        adapter = PeftFiles.find(location, self.trust)
+        base = adapter.base() if adapter else location
+        config_file = base.file("config.json")
+        config = read_json(config_file) if config_file else {}
+        architectures = [str(each) for each in config.get("architectures") or []]
+        auto_class = _auto_class([*architectures, adapter.architecture if adapter else ""])
+        if auto_class and "speechbrain_interface" not in config:
+            return self._adapted(
+                load_pretrained(base, adapter, auto_class, language=self.language, trust=self.trust)
+            )
+        if hyperparams := location.file("hyperparams.yaml"):
+            from mishear.models.speechbrain.load import load_speechbrain
 
-        return load_speechbrain(location, hyperparams, device=device, trust=trust)
-    if config_file is None:
-        at = f" at revision {location.revision!r}" if location.revision else ""
+            return load_speechbrain(location, hyperparams, device=self.device, trust=self.trust)
+        if not architectures and location.has("model.bin"):
+            return CTranslate2Whisper(location, language=self.language, device=self.device)
+        if config_file is None:
+            at = f" at revision {location.revision!r}" if location.revision else ""
+            raise InputError(
+                f"found no model in {location.name!r}{at}, neither a config.json nor a "
+                "hyperparams.yaml: check the name, or give the folder that holds the weights"
+            )
+        kind = ", ".join(architectures) or config.get("model_type", "of an unknown kind")
         raise InputError(
-            f"found no model in {location.name!r}{at}, neither a config.json nor a "
-            "hyperparams.yaml: check the name, or give the folder that holds the weights"
+            f"{base.name} ({kind}) is not a speech recogniser that mishear knows: give one of "
+            "the families in docs/models.md, or wrap it and give package.module:factory"
         )
-    kind = ", ".join(architectures) or config.get("model_type", "of an unknown kind")
-    raise InputError(
-        f"{location.name} ({kind}) is not a speech recogniser that mishear knows: give a CTC, "
-        "Whisper or SpeechBrain model, or wrap it and give package.module:factory"
-    )
 
+    def _adapted(self, loaded: Pretrained) -> Recogniser:
+        network = loaded.network.requires_grad_(False).eval().to(self.device)
+        names: dict[str, Any] = {"name": loaded.name, "revision": loaded.revision}
+        if _WHISPER in (each.__name__ for each in type(network).__mro__):
+            return Whisper(network, loaded.extractor, loaded.tokenizer, self.language, **names)
+        model: Any = adapt(network, loaded.extractor, loaded.tokenizer, **names)
+        if loaded.language:
+            model.language = loaded.language
+        return model
 
-def _from_transformers(
-    location: Location, auto_class: str, device: torch.device, trust: bool
-) -> Recogniser:
-    import transformers
+    def _from_factory(self, name: str) -> Transcriber:
+        made = import_object(name)
+        if isinstance(made, type) or not (isinstance(made, Transcriber) or is_in_memory(made)):
+            with users_code(name):
+                made = made()
+        model = self._from_object(made, f"what {name} returned")
+        if not hasattr(type(model), "weights_sha256"):
+            if not holds_weights(model):  # It may load them at first use.
+                with users_code(name):
+                    model.transcribe(sample_speech(model.rate))
+            first_sights(model, model)
+        return model
 
-    name, source = location.name, {"revision": location.revision, "trust_remote_code": trust}
-    extractor = transformers.AutoFeatureExtractor.from_pretrained(name, **source)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-    network, loading = getattr(transformers, auto_class).from_pretrained(
-        name,
-        dtype=torch.float32,
-        use_safetensors=None if trust else True,
-        output_loading_info=True,
-        **source,
-    )
-    if any(key.startswith(("lm_head", "ctc_head")) for key in loading["missing_keys"]):
-        raise InputError(f"{name} has no trained CTC head: choose a model tuned for recognition")
-    network.requires_grad_(False).eval().to(device)
-    return adapt(network, extractor, tokenizer, name=name, revision=location.commit("config.json"))
-
-
-def _explain(name: str, error: Exception, trust: bool) -> str:
-    message = first_line(error)
-    if not trust and isinstance(error, OSError) and "safetensors" in message:
-        return (
-            f"{name} has no weights in safetensors form, and pickled ones can run code: "
-            "add --trust-model if it has those and you trust their author"
+    def _from_object(self, thing: object, what: str) -> Transcriber:
+        if is_in_memory(thing):
+            return self._adapted(copy_pretrained(thing))
+        if isinstance(thing, Transcriber):
+            return thing
+        raise InputError(
+            f"{what} is no recogniser: {_lacking(thing)}; wrap a CTC network in mishear.CtcModel"
         )
-    if not trust and "custom code" in message:
-        return f"{name} runs its own code when loaded: add --trust-model if you trust its author"
-    return f"cannot load the model {name}: {message}"
 
 
-def _from_factory(name: str) -> Recogniser:
-    model = import_object(name)
-    if isinstance(model, type) or not isinstance(model, Recogniser):
-        with users_code(name):
-            model = model()
-    return _as_recogniser(model, f"what {name} returned")
+def _auto_class(architectures: Sequence[str]) -> str | None:
+    if _WHISPER in architectures:
+        return "AutoModelForSpeechSeq2Seq"
+    adapter = find_adapter(architectures)
+    return adapter.auto_class if adapter else None
 
 
-def _as_recogniser(model: object, what: str) -> Recogniser:
+def _searchable(model: Transcriber) -> Recogniser:
     if isinstance(model, Recogniser):
         return model
-    missing = [name for name in vars(Recogniser) if name[0] != "_" and not hasattr(model, name)]
     raise InputError(
-        f"{what} is no recogniser: {type(model).__name__} lacks {', '.join(missing)}; "
-        "wrap a CTC network in mishear.CtcModel"
+        f"{traits.name(model)} can only judge, since {_lacking(model)}: search on a model with "
+        "gradients, and give this one to `mishear check` or as --witness"
     )
+
+
+def _lacking(thing: object) -> str:
+    missing = [name for name in vars(Recogniser) if name[0] != "_" and not hasattr(thing, name)]
+    return f"{type(thing).__name__} lacks {', '.join(missing)}"

@@ -20,6 +20,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from mishear.digests import _package, _Walk, content_digest
 
 _STAMP_SAMPLES = 64
+_OF_THE_FILE = ("architectures", "dtype", "transformers_version")
 _first_sights = WeakIdKeyDictionary()
 _tensor_digests = WeakIdKeyDictionary()
 
@@ -107,13 +108,21 @@ class _Survey(_Walk):
 
 
 def _transformers_settings(thing: Any) -> Iterator[Any]:
-    if hasattr(thing, "get_vocab"):
+    if isinstance(thing, torch.nn.Module):
+        for settings in (vars(thing).get("config"), vars(thing).get("generation_config")):
+            yield settings and _public_json(settings.to_diff_dict())
+    elif hasattr(thing, "get_vocab"):
         yield json.dumps(thing.get_vocab(), sort_keys=True)
     elif hasattr(thing, "model_input_names") and hasattr(thing, "sampling_rate"):
         plain = {k: v for k, v in vars(thing).items() if isinstance(v, int | float)}
         yield json.dumps(plain, sort_keys=True)
     else:
         yield from (vars(thing).get(name) for name in ("tokenizer", "feature_extractor"))
+
+
+def _public_json(settings: dict[str, Any]) -> str:
+    kept = {k: v for k, v in settings.items() if k[0] != "_" and k not in _OF_THE_FILE}
+    return json.dumps(kept, sort_keys=True, default=str)
 
 
 def _weighs_itself(thing: object) -> bool:

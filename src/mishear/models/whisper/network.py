@@ -102,21 +102,9 @@ class WhisperNetwork:
             hidden = hidden + self._feed_forward(layer, hidden)
         return self._head(self._decoder.layer_norm(hidden[:, first:]))
 
-    def share(self, frames: int) -> float:
+    def share(self, frames: int, context: int = 0) -> float:
         """The share of the whole model's multiplications that computing `frames` takes."""
-        config, width = self._config, self._config.d_model
-        attention = 2 * self.window_frames
-        per_frame = width * (
-            (6 * config.num_mel_bins + 3 * width)
-            + config.encoder_layers * (4 * width + 2 * config.encoder_ffn_dim + attention)
-            + config.decoder_layers * 2 * width
-        )
-        per_token = width * (
-            config.decoder_layers * (6 * width + 2 * config.decoder_ffn_dim + attention)
-            + config.vocab_size
-        )
-        text = _TYPICAL_TOKENS * per_token
-        return (frames * per_frame + text) / (self.window_frames * per_frame + text)
+        return multiplications(self._config, frames, context) / multiplications(self._config)
 
     def batch_clips(self) -> int:
         """How many clips fill about half of a GPU's memory; 0 on any other device."""
@@ -137,6 +125,21 @@ class WhisperNetwork:
     def _feed_forward(self, layer: Any, hidden: Tensor) -> Tensor:
         states = layer.final_layer_norm(hidden).to(self.dtype)
         return layer.fc2(layer.activation_fn(layer.fc1(states)))
+
+
+def multiplications(
+    config: Any, frames: int | None = None, context: int = 0, beams: int = 1
+) -> int:
+    """Of a forward run that computes `frames` of the window, after `context` tokens of prompt."""
+    width, attention = config.d_model, 2 * config.max_source_positions
+    per_frame = (
+        (6 * config.num_mel_bins + 3 * width)
+        + config.encoder_layers * (4 * width + 2 * config.encoder_ffn_dim + attention)
+        + beams * config.decoder_layers * 2 * width
+    )
+    per_token = config.decoder_layers * (6 * width + 2 * config.decoder_ffn_dim + attention)
+    text = (context + _TYPICAL_TOKENS) * per_token + _TYPICAL_TOKENS * config.vocab_size
+    return width * ((frames or config.max_source_positions) * per_frame + beams * text)
 
 
 def stand_in_voice() -> Tensor:

@@ -41,8 +41,9 @@ class Speller:
             raise InputError(f"Whisper's decoder never writes {what!r}: spell symbols as words")
         if len(tokens) >= self.most_tokens:
             raise InputError(
-                f"the target takes {len(tokens)} tokens and Whisper writes at most "
-                f"{self.most_tokens - 1}: shorten it"
+                f"the target takes {len(tokens)} tokens and this Whisper writes at most "
+                f"{self.most_tokens - 1}: shorten it, or raise a max_length or max_new_tokens that "
+                "is set lower than the model allows"
             )
         return Spelling(text, (*tokens, self.end))
 
