@@ -60,7 +60,7 @@ def _plain(character: str) -> str:
     category = unicodedata.category(character)
     if category == "Cf":  # Invisible marks that come with pasted text.
         return ""
-    separates = category.startswith("P") and character != "'"
+    separates = category.startswith(("P", "Cc")) and character != "'"
     return " " if separates and not _OPTIONAL_MARKS.match(character) else character
 
 

@@ -175,7 +175,9 @@ def _decoded_blocks(track: Any, start_s: float, name: str) -> Iterator[Block]:
         converter = av.AudioResampler("flt", layout, rate, frame_size=_BLOCK_FRAMES)
         for frame in itertools.chain(alike, [None]):
             for converted in converter.resample(frame):
-                block = converted.to_ndarray().reshape(converted.samples, -1)
+                block = np.asarray(converted.to_ndarray(), np.float32).reshape(
+                    converted.samples, -1
+                )
                 if skip < len(block):
                     yield Block(block[max(skip, 0) :], rate)
                 skip -= len(block)

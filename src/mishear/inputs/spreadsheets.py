@@ -40,7 +40,7 @@ def read_lines(path: Path) -> list[str]:
 
 def read_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The header's names, and the line and cells of each row that is not empty."""
-    lines = [line.rstrip("\n") for line in read_lines(path)]
+    lines = ["" if line.startswith("```") else line.rstrip("\n") for line in read_lines(path)]
     index, delimiter, header = _header(lines, path)
     rows = []
     index += 1

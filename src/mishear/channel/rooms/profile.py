@@ -73,6 +73,8 @@ class RoomProfile(Settings):
 
 def load_profile(path: str | os.PathLike[str]) -> RoomProfile:
     values = read_toml(Path(path))
+    if not isinstance(values.get("format"), int):
+        raise InputError(f"{path} has no format version: a room profile needs the line format = 1")
     check_format(values.get("format"), FORMAT, path)
     return RoomProfile.parse(values, path)
 
