@@ -83,14 +83,23 @@ def test_a_crash_is_a_finding(toy_clip):
     assert "RuntimeError" in failures(adapter(lambda audio: audio @ audio), toy_clip)["runs"]
 
 
+def test_the_command_survives_an_adapter_that_leaves_torch(cli, monkeypatch):
+    model = adapter(lambda audio: TONES(torch.from_numpy(audio.numpy())))
+    monkeypatch.setattr(toy, "through_numpy", model, raising=False)
+    outcome = cli("models", "check", "toy:through_numpy", "--json")
+    assert (outcome.status, json.loads(outcome.out)["damped_gradient"]) == (1, False)
+
+
 def test_the_command(cli, monkeypatch):
     sound = cli("models", "check", "toy:model", "--json")
     report = json.loads(sound.out)
     assert (sound.status, report["passed"], len(report["checks"])) == (0, True, 5)
+    assert report["damped_gradient"] is False
     monkeypatch.setattr(toy, "deaf", deaf, raising=False)
     faulty = cli("models", "check", "toy:deaf")
     assert faulty.status == 1
     assert faulty.out.startswith("FAIL  gradient")
+    assert "may look more robust" in faulty.out.splitlines()[-1]
 
 
 @pytest.fixture

@@ -7,7 +7,13 @@ from typing import Annotated
 import typer
 
 from mishear.cli import options
-from mishear.cli.output import note, print_json
+from mishear.cli.output import note, print_json, say
+
+_DAMPING = {
+    True: "a search can damp the gradient of the residual branches",
+    False: "none: a search follows the true gradient, so a deep network may look more robust "
+    "than it is",
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -32,15 +38,16 @@ def check(
 ) -> None:
     """Test a model's adapter: gradient, repeatability, padding, decoder and silence.
 
-    The exit status is 1 if a test fails.
+    Also says whether a search can damp its gradient. The exit status is 1 if a test fails.
     """
     from mishear.inputs.audio import load_audio
     from mishear.model_check import Finding, check_model
     from mishear.models.load import load_model
+    from mishear.models.traits import has_damped_gradient
 
     def show(finding: Finding) -> None:
         line = f"{'pass' if finding.passed else 'FAIL'}  {finding.name:<13}  {finding.detail}"
-        (note if json else print)(line)
+        (note if json else say)(line)
 
     speech = load_audio(audio) if audio else None
     recogniser = load_model(
@@ -48,12 +55,16 @@ def check(
     )
     findings = check_model(recogniser, speech, progress=show)
     passed = all(finding.passed for finding in findings)
+    # An adapter that does not run cannot be asked.
+    damped = findings[0].name != "runs" and has_damped_gradient(recogniser)
+    (note if json else say)(f"note  {'damping':<13}  {_DAMPING[damped]}")
     if json:
         print_json(
             {
                 "model": recogniser.name,
                 "model_revision": recogniser.revision,
                 "passed": passed,
+                "damped_gradient": damped,
                 "checks": [asdict(finding) for finding in findings],
             }
         )

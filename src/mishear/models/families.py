@@ -7,6 +7,8 @@ from typing import Any
 from mishear.errors import InputError
 from mishear.models.base import Recogniser
 from mishear.models.ctc.hugging_face import HuggingFaceCtc
+from mishear.models.encoder_decoder import EncoderDecoder
+from mishear.models.front_ends import OWN_ADAPTER
 from mishear.models.network import Network
 from mishear.models.transducer.model import Transducer
 
@@ -24,6 +26,7 @@ ADAPTERS = (
     Adapter(("ForCTC",), "AutoModelForCTC", HuggingFaceCtc),
     Adapter(("ParakeetForTDT",), "AutoModelForTDT", Transducer),
     Adapter(("ParakeetForRNNT",), "AutoModelForRNNT", Transducer),
+    Adapter(("MoonshineForConditionalGeneration",), "AutoModelForSpeechSeq2Seq", EncoderDecoder),
 )
 
 
@@ -41,6 +44,6 @@ def adapt(
     if adapter is None:
         raise InputError(
             f"{name} ({type(stock).__name__}) is not a speech recogniser that mishear knows: "
-            "write an adapter for it and give package.module:factory"
+            f"{OWN_ADAPTER}"
         )
     return adapter.build(Network(stock, extractor, tokenizer, name=name, revision=revision))

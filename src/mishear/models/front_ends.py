@@ -19,7 +19,8 @@ Inputs: TypeAlias = dict[str, Tensor]
 FrontEnd: TypeAlias = Callable[[Tensor], Inputs]
 """From float32 [batch, samples], without padding, to the network's keyword arguments."""
 
-_TOLERANCE = 0.01  # Of the features' own size. Rounding in quiet bands comes to a tenth of it.
+OWN_ADAPTER = "write an adapter for it and give package.module:factory"
+_TOLERANCE = 0.01  # Of the features' norm.
 
 
 def stock_inputs(extractor: Any, clip: Tensor, device: torch.device) -> Inputs:
@@ -32,20 +33,21 @@ def stock_inputs(extractor: Any, clip: Tensor, device: torch.device) -> Inputs:
 def checked_front_end(extractor: Any, name: str) -> FrontEnd:
     """The differentiable twin of `extractor`, if there is one and it gives the same features."""
     kind = type(extractor).__name__
-    if kind not in FRONT_ENDS:
+    reads_waveform = "input_values" in extractor.model_input_names
+    twin = FRONT_ENDS.get(kind, _waveform if reads_waveform else None)
+    if twin is None:
         raise InputError(
             f"{name} makes its features with {kind}, which mishear cannot differentiate: "
-            "write an adapter for it and give package.module:factory"
+            f"{OWN_ADAPTER}"
         )
-    front_end = partial(FRONT_ENDS[kind], extractor)
+    front_end = partial(twin, extractor)
     speech = sample_speech(extractor.sampling_rate)
     for clip in (speech, speech[: -extractor.sampling_rate // 100]):  # Odd and even in frames.
         ours = front_end(clip[None])
         for key, stock in stock_inputs(extractor, clip, clip.device).items():
             if key not in ours or not _agree(ours[key].float(), stock.float()):
                 raise InputError(
-                    f"{name} has a {kind} whose {key} mishear does not reproduce: "
-                    "write an adapter for it and give package.module:factory"
+                    f"{name} has a {kind} whose {key} mishear does not reproduce: {OWN_ADAPTER}"
                 )
     return front_end
 
@@ -55,7 +57,7 @@ def _agree(ours: Tensor, stock: Tensor) -> bool:
 
 
 def _waveform(extractor: Any, audio: Tensor) -> Inputs:
-    if extractor.do_normalize:
+    if getattr(extractor, "do_normalize", False):
         audio = functional.layer_norm(audio, audio.shape[-1:], eps=1e-7)
     inputs = {"input_values": audio}
     if extractor.return_attention_mask:
@@ -104,8 +106,7 @@ def _padded(features: Tensor, frames: int, value: float) -> tuple[Tensor, Tensor
 
 
 FRONT_ENDS: dict[str, Callable[[Any, Tensor], Inputs]] = {
-    "Wav2Vec2FeatureExtractor": _waveform,
     "ParakeetFeatureExtractor": _parakeet,
     "SeamlessM4TFeatureExtractor": _seamless,
 }
-"""By the name of the extractor's class."""
+"""By the name of the extractor's class, for those that make features."""

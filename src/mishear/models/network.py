@@ -54,11 +54,9 @@ class Network:
     def generate(self, clip: Tensor, head: torch.nn.Module, **settings: Any) -> list[int]:
         """The stock decoder's tokens. `head` is the part that gives its logits."""
         watched = head.register_forward_hook(lambda _, __, out: require_finite(out, self.name))
-        with watched, self.judging(), quiet_transformers(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*default `max_length`")  # A transducer sets it.
+        with watched, self.judging():
             inputs = stock_inputs(self.extractor, clip, self.device)
-            output = self.stock.generate(**inputs, **settings)
-        return getattr(output, "sequences", output)[0].tolist()
+            return generated_tokens(self.stock, **inputs, **settings)
 
 
 class NetworkModel:
@@ -75,3 +73,11 @@ class NetworkModel:
     def weights_sha256(self) -> str:
         network = self._network
         return weights_digest(network, network.stock, network.extractor, network.tokenizer)
+
+
+def generated_tokens(module: Any, **arguments: Any) -> list[int]:
+    """What `generate` writes for one clip, its start token first."""
+    with quiet_transformers(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*default `max_length`")  # A transducer sets its own.
+        output = module.generate(**arguments)
+    return getattr(output, "sequences", output)[0].tolist()

@@ -5,10 +5,13 @@ and the norms stay in float32. All other weights are shared with the original.
 """
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+_USUAL_ROWS = 64  # A hint for the layout of a matrix, which then serves any number.
 
 
 def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
@@ -34,10 +37,11 @@ class _Matrix:
     def __init__(self, weight: Tensor) -> None:
         # Left to itself, oneDNN rearranges the matrix at every call, which for the few frames of
         # a clip takes as long as the product.
-        self._packed = weight.is_cpu and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        self._dtype = weight.dtype
-        pack = torch.ops.mkldnn._reorder_linear_weight
-        self._weight = pack(weight.contiguous(), 64) if self._packed else weight
+        has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
+        self._packed = has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        self._weight, self._dtype = weight, weight.dtype
+        if self._packed:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
 
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self._dtype, memory_format=torch.contiguous_format)
@@ -64,18 +68,19 @@ class _FrozenLinear(nn.Module):
         super().__init__()
         self.weight = layer.weight.detach()  # Some networks read their layers' weights.
         self.bias = None if layer.bias is None else layer.bias.detach()
-        self.matrix = _Matrix(self.weight.flatten(1).to(dtype))
         self._dtype = dtype
-        self._transposed: _Matrix | None = None
 
     def forward(self, rows: Tensor) -> Tensor:
         return _Linear.apply(rows, self)
 
-    def transposed(self, rows: Tensor) -> Tensor:
-        """Made at first use: a damped gradient never reaches some layers."""
-        if self._transposed is None:
-            self._transposed = _Matrix(self.weight.flatten(1).to(self._dtype).T)
-        return self._transposed(rows)
+    @cached_property
+    def matrix(self) -> _Matrix:
+        return _Matrix(self.weight.flatten(1).to(self._dtype))
+
+    @cached_property
+    def transposed(self) -> _Matrix:
+        """Never made for the layers that a damped gradient does not reach."""
+        return _Matrix(self.weight.flatten(1).to(self._dtype).T)
 
 
 class _FrozenPointwise(_FrozenLinear):

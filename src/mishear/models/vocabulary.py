@@ -22,12 +22,16 @@ class Vocabulary:
 
     @classmethod
     def of(cls, source: Any, word_delimiter: str = "|", size: int | None = None) -> Self:
-        """From tokens in order, a mapping from token to index, or a transformers tokenizer."""
+        """From tokens in order, a mapping from token to index, or a tokenizer."""
         if isinstance(source, Mapping):
             source = sorted(source, key=source.__getitem__)
+        if hasattr(source, "id_to_token"):  # Of the tokenizers library.
+            from transformers import TokenizersBackend
+
+            source = TokenizersBackend(tokenizer_object=source)
         if not hasattr(source, "convert_ids_to_tokens"):
             return cls(tuple(" " if token == word_delimiter else token for token in source))
-        delimiter = getattr(source, "word_delimiter_token", None) or word_delimiter
+        delimiter = getattr(source, "word_delimiter_token", " ")
         unseen = {*source.all_special_tokens, None} - {source.unk_token}
         tokens = source.convert_ids_to_tokens(list(range(size or len(source))))
         texts = (" " if each == delimiter else "" if each in unseen else each for each in tokens)

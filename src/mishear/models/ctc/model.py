@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -23,7 +23,8 @@ from mishear.models.base import (
     search_dtype,
 )
 from mishear.models.ctc.loss import ctc_losses, frames_needed
-from mishear.models.damping import USUAL_SHARES, damp
+from mishear.models.damping import damp
+from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import weights_digest
 
@@ -68,13 +69,12 @@ class CtcModel:
     `logits` maps float32 [batch, samples] on `device` to [batch, frames, tokens], input
     normalisation included. It never sees padding: only clips of equal length share a batch.
     If it is a `torch.nn.Module`, it runs in eval mode and is handed back as it came.
-    `vocabulary` holds each token's text, in order or as a mapping to its index, or is a
-    transformers tokenizer. `word_delimiter` and " " stand for the space, and "▁" begins a word.
-    `blank` may be the index after the last token, as in NeMo.
+    `vocabulary` holds each token's text, in order or as a mapping to its index, or is a tokenizer
+    of transformers or tokenizers. `word_delimiter` and " " stand for the space, and "▁" begins a
+    word. `blank` may be the index after the last token, as in NeMo.
     """
 
     transcribe_passes = FORWARD_PASSES
-    _shares = USUAL_SHARES
 
     def __init__(
         self,
@@ -106,10 +106,11 @@ class CtcModel:
     @property
     def damped(self) -> bool:
         """Whether the network has residual branches, which takes a forward run to find out."""
-        samples = min(self.rate, self.max_samples or self.rate)
-        with torch.enable_grad():
-            audio = torch.linspace(-0.1, 0.1, samples)[None].requires_grad_()
+        audio = sample_speech(self.rate)[None, : self.max_samples].requires_grad_()
+        # A function that cannot be differentiated has no gradient to damp.
+        with torch.enable_grad(), suppress(RuntimeError):
             return damp(self._differentiable_logits(audio, torch.float32), audio) > 0
+        return False
 
     def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
         target = self._alphabet.spell(text)
@@ -158,7 +159,7 @@ class CtcModel:
                 batch = torch.stack(list(equally_long))
                 found = self._differentiable_logits(batch, dtype)
                 if steered:
-                    damp(found, batch, self._shares)
+                    damp(found, batch)
                 rows += found
             return rows
 
