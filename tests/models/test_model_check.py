@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from mishear import CtcModel, load_model
 from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.model import CtcView
+from mishear.models.ctc.model import Alphabet, CtcView
 from mishear.models.sample_speech import sample_speech
 
 TONES = toy.Tones().eval()
@@ -69,7 +69,7 @@ def test_padding_that_reaches_the_model(toy_clip):
 
 def test_a_loss_with_another_blank(toy_clip):
     def misread(view):
-        return dataclasses.replace(view, alphabet=dataclasses.replace(view.alphabet, blank=28))
+        return dataclasses.replace(view, alphabet=Alphabet(("_", *view.alphabet.tokens[1:]), 28))
 
     assert "decoder" in failures(with_view(misread), toy_clip)
 

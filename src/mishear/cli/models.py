@@ -8,6 +8,7 @@ import typer
 
 from mishear.cli import options
 from mishear.cli.output import note, print_json, say
+from mishear.models.decode import parse_decode
 
 _DAMPING = {
     True: "a search can damp the gradient of the residual branches",
@@ -32,6 +33,7 @@ def check(
     ] = None,
     revision: options.Revision = None,
     language: options.Language = None,
+    decode: options.Decode = None,
     trust_model: options.TrustModel = False,
     device: options.Device = None,
     json: options.Json = False,
@@ -51,7 +53,12 @@ def check(
 
     speech = load_audio(audio) if audio else None
     recogniser = load_model(
-        model, revision=revision, language=language, device=device, trust=trust_model
+        model,
+        revision=revision,
+        language=language,
+        device=device,
+        trust=trust_model,
+        decode=parse_decode(decode),
     )
     findings = check_model(recogniser, speech, progress=show)
     passed = all(finding.passed for finding in findings)
