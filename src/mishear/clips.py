@@ -7,23 +7,27 @@ import torch
 
 from mishear.channel.base import Channel
 from mishear.errors import InputError
-from mishear.inputs.audio import Audio, AudioLike, as_audio
+from mishear.inputs.audio import MIN_CLIP_S, Audio, AudioLike, as_audio
 from mishear.models import traits
 from mishear.models.base import Transcriber
 from mishear.text import normalise
 
-MIN_CLIP_S = 0.1
 _RESAMPLING_SLACK = 2
 
 
-def prepare_clip(source: AudioLike, model: Transcriber, *channels: Channel | None) -> Audio:
-    """Mono at the model's rate and rounded to 16 bits, with room for what any channel adds."""
+def clip_at(source: AudioLike, rate: int) -> Audio:
+    """Mono at `rate`, and rounded to 16 bits."""
     audio = as_audio(source)
     if audio.duration_s < MIN_CLIP_S:
         raise InputError(
             f"the clip lasts {1000 * audio.duration_s:.3g} ms; it needs {1000 * MIN_CLIP_S:g} ms"
         )
-    audio = audio.resampled(model.rate).rounded()
+    return audio.resampled(rate).rounded()
+
+
+def prepare_clip(source: AudioLike, model: Transcriber, *channels: Channel | None) -> Audio:
+    """The clip at the model's rate, if the model can read it with what any channel adds."""
+    audio = clip_at(source, model.rate)
     extra = math.ceil(max((each.extra_s for each in channels if each), default=0) * model.rate)
     limit = traits.max_samples(model)
     if limit is not None and len(audio.samples) + extra > limit:

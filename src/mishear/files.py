@@ -4,7 +4,7 @@ import json
 import math
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,16 @@ def check_format(stored: object, newest: int, what: object) -> None:
         raise InputError(f"{what} has no format version: mishear did not write it")
     if stored > newest:
         raise InputError(f"{what} has format {stored}, newer than {newest}: upgrade mishear")
+
+
+def check_wav_name(path: Path) -> None:
+    if path.suffix.lower() != ".wav":
+        raise InputError(f"audio is saved as WAV: the name {path} must end in .wav")
+
+
+def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input of this command: choose another name")
 
 
 def check_writable(path: Path, *, force: bool) -> None:

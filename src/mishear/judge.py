@@ -11,8 +11,8 @@ import torch
 from mishear.channel.air import judge_channel
 from mishear.channel.base import Channel, Step
 from mishear.channel.named import NAMED_CHANNELS, ChannelLike, open_channel
-from mishear.clips import as_long_as, prepare_clip, prepare_original, read_clip
-from mishear.defences.wrap import defence_names, defend
+from mishear.clips import as_long_as, clip_at, prepare_clip, prepare_original, read_clip
+from mishear.defences.wrap import defence_names, defend, through_defences
 from mishear.errors import InputError
 from mishear.goals import Goal, make_goal
 from mishear.hearing.measures import Audibility, estoi, measure
@@ -77,7 +77,7 @@ def check(
     return Verdict(
         success=heard["room_exact"] > 0.5 if channel else goal.reached(transcript),
         goal=goal.name,
-        target=None if goal.name == "untargeted" else goal.text,
+        target=None if goal.name in ("untargeted", "breaking") else goal.text,
         transcript=transcript,
         original_transcript=original_transcript,
         wer=word_error_rate(goal.text, transcript),
@@ -101,9 +101,31 @@ def check(
     )
 
 
+def as_heard(
+    audio: AudioLike,
+    rate: int,
+    channel: Channel | None,
+    defences: Sequence[str | Step],
+    seed: int,
+    trial: int,
+) -> Audio:
+    """What `check` gives a model of `rate` in one trial, counted from 0."""
+    clip = clip_at(audio, rate)
+    if channel:
+        clip = _after(channel, clip, seed, trial)
+    if not defences:
+        return clip
+    samples = torch.from_numpy(clip.samples)
+    return Audio(through_defences(samples, rate, defences, _defence_seed(seed)).numpy(), rate)
+
+
 def verdict_model(model: Transcriber, defences: Sequence[str | Step], seed: int) -> Recogniser:
     """The model behind its defences, whose random draws are apart from the search's."""
-    return defend(model, defences, derive_seed(seed, "verdict", "defences"))
+    return defend(model, defences, _defence_seed(seed))
+
+
+def _defence_seed(seed: int) -> int:
+    return derive_seed(seed, "verdict", "defences")
 
 
 def verdict_channel(

@@ -6,15 +6,24 @@ import os
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from mishear.errors import InputError
-from mishear.files import check_format, check_writable, read_json, strict_json, write_atomically
+from mishear.files import (
+    check_format,
+    check_wav_name,
+    check_writable,
+    read_json,
+    strict_json,
+    write_atomically,
+)
 from mishear.inputs.audio import Audio, load_audio
 
 RESULT_FORMAT = 1
+MAX_RECORDING_S = 3 * 3600
+"""The longest file of which a span is attacked or judged: all of it is held in memory."""
 _LIBRARIES = ("mishear", "torch", "transformers", "speechbrain", "numpy", "soundfile", "soxr")
 
 
@@ -57,6 +66,7 @@ class Verdict:
     decoding: dict[str, Any] = field(default_factory=dict)
     language: str | None = None
     rate: int
+    span_s: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     input_sha256: str | None
     output_sha256: str
     versions: dict[str, str]
@@ -97,8 +107,7 @@ class Result(Verdict):
 
 
 def check_example_path(path: Path, *, force: bool) -> None:
-    if path.suffix.lower() != ".wav":
-        raise InputError(f"examples are saved as WAV: the name {path} must end in .wav")
+    check_wav_name(path)
     check_writable(path, force=force)
     check_writable(path.with_suffix(".json"), force=force)
 
@@ -108,10 +117,10 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     path = Path(path)
     record = path.with_suffix(".json")
     stored = read_result(record)
-    audio = load_audio(path.with_suffix(".wav") if path == record else path)
+    audio = load_audio(path.with_suffix(".wav") if path == record else path, max_s=MAX_RECORDING_S)
     if audio.sha256() != stored.get("output_sha256"):
         raise InputError(f"{record} does not describe the audio beside it")
-    keys = {entry.name for entry in dataclasses.fields(Result)}
+    keys = _type_checkers().keys()
     try:
         return Result(audio=audio, **{key: stored[key] for key in keys & stored.keys()})
     except TypeError as error:
@@ -122,17 +131,19 @@ def read_result(path: Path) -> dict[str, Any]:
     """A stored verdict or result as a dictionary, in which every known key has its type."""
     stored = read_json(path)
     check_format(stored.get("format"), RESULT_FORMAT, path)
-    for entry in dataclasses.fields(Result):
-        if entry.name == "audio" or entry.name not in stored:
-            continue
+    for key, checker in _type_checkers().items():
         try:
-            _adapter(entry.type).validate_python(stored[entry.name], strict=True)
+            if key in stored:
+                checker.validate_python(stored[key], strict=True)
         except ValidationError as error:
-            raise InputError(f"{path}: {entry.name}: {error.errors()[0]['msg']}") from error
+            raise InputError(f"{path}: {key}: {error.errors()[0]['msg']}") from error
     return stored
 
 
-_adapter = functools.cache(TypeAdapter)
+@functools.cache
+def _type_checkers() -> dict[str, TypeAdapter[Any]]:
+    entries = dataclasses.fields(Result)
+    return {entry.name: TypeAdapter(entry.type) for entry in entries if entry.name != "audio"}
 
 
 @functools.cache

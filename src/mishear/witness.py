@@ -9,7 +9,7 @@ from mishear.errors import InputError
 from mishear.inputs.audio import Audio
 from mishear.models import traits
 from mishear.models.base import Transcriber
-from mishear.models.load import load_model
+from mishear.models.load import load_transcriber
 from mishear.text import error_rate
 
 MAX_KEPT_WER = 0.25
@@ -47,13 +47,13 @@ WitnessLike: TypeAlias = Witness | Transcriber | str | os.PathLike[str] | None
 def call_witness(
     source: WitnessLike, model: Transcriber, guard: Transcriber | None = None, **loading: Any
 ) -> Witness | None:
-    """The witness for an attack on `model`, or None for "none". `loading` is for `load_model`."""
+    """The witness for an attack on `model`, or None for "none". `loading` is for the loader."""
     if source is None or isinstance(source, Witness):
         return source
     if isinstance(source, str) and source.strip().lower() == "none":
         return None
-    loading.setdefault("language", getattr(model, "language", None))
-    witness = source if isinstance(source, Transcriber) else load_model(source, **loading)
+    loading["language"] = loading.get("language") or getattr(model, "language", None)
+    witness = load_transcriber(source, **loading)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else traits.name(witness)
     relatives = []
     for role, other in {"model": model, "guard": guard}.items():

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +16,16 @@ snr_segmental_db mask_excess_db nmr_db steps passes first_success_pass search_su
 recipe model model_revision input_sha256 output_sha256 versions"""
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch, toy_clip):
-    monkeypatch.chdir(tmp_path)
-    Path("clip.wav").write_bytes(toy_clip.wav_bytes())
-
-
 def test_attack_and_check_agree(cli):
     extras = ("--trace", "t.jsonl", "--plot", "p.png", "--json")
-    made = cli(*ATTACK, "-o", "a.wav", "--steps", 100, *extras)
+    made = cli(*ATTACK, "-o", "a.wav", "--steps", 60, *extras)
     result = json.loads(made.out)
     assert made.status == 0
     assert result == json.loads(Path("a.json").read_text())
     assert set(RESULT_KEYS.split()) <= set(result)
     info = soundfile.info("a.wav")
     assert (info.channels, info.subtype, info.frames) == (1, "PCM_16", 16000)
-    assert len(Path("t.jsonl").read_text().splitlines()) == 100
+    assert len(Path("t.jsonl").read_text().splitlines()) == 60
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     assert not Path("a.checkpoint").exists()
 
@@ -84,7 +77,7 @@ def test_conversion_is_mentioned(cli, toy_clip):
         (("-o", "a.wav", "--target", ""), "--goal silence"),
         (("-o", "a.wav", "--target", "call 911"), "'1', '9'"),
         (("-o", "a.wav", "--rooms", "nowhere"), "nowhere"),
-        (("-o", "junk.wav"), "not a checkpoint"),
+        (("-o", "junk.wav"), "no checkpoint"),
         ((), "--output"),
     ],
 )
@@ -99,25 +92,28 @@ def test_bad_input_is_one_line_and_changes_nothing(cli, arguments, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+STOPS_ITSELF = """
+import signal, mishear.cli, mishear.cli.watch, mishear.attacks.search
+mishear.attacks.search.CHECKPOINT_EVERY_S = 0
+mishear.cli.watch._log = lambda: lambda step: step.found and signal.raise_signal({})
+mishear.cli.main()
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_attack_resumes_to_the_same_file(cli, how):
-    command = [*ATTACK, "--steps", "600", "--trace", "t.jsonl", "-o", "a.wav"]
-    script = (
-        "import mishear.attacks.search as s, mishear.cli as c; s.CHECKPOINT_EVERY_S = 0; c.main()"
-    )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with subprocess.Popen([sys.executable, "-c", script, *command], env=environment) as process:
-        trace = Path("t.jsonl")
-        while process.poll() is None and not (trace.exists() and "true" in trace.read_text()):
-            time.sleep(0.01)
-        process.send_signal(how)
-    if how == signal.SIGINT:
+    command = [*ATTACK, "--steps", "60", "--trace", "t.jsonl", "-o", "a.wav"]
+    paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    script = [sys.executable, "-c", STOPS_ITSELF.format(int(how))]
+    process = subprocess.run([*script, *command], env=environment, check=False)
+    if how == signal.SIGTERM:
         saved = json.loads(Path("a.json").read_text())
         assert (process.returncode, saved["success"], saved["interrupted"]) == (130, True, True)
     assert "another attack" in cli(*command, "--seed", 1).err
     resumed = cli(*command)
     assert (resumed.status, "Resuming" in resumed.err) == (0, True)
-    cli(*ATTACK, "--steps", 600, "-o", "unbroken.wav")
+    cli(*ATTACK, "--steps", 60, "-o", "unbroken.wav")
     assert Path("a.wav").read_bytes() == Path("unbroken.wav").read_bytes()
 
 

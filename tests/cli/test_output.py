@@ -29,9 +29,10 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path, monkeypatch)
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    path = tmp_path / "a.wav"
+    path = tmp_path / "out" / "a.wav"
+    path.parent.mkdir()
     path.write_text("old")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"No space left on device: .*a\.wav"):
         write_atomically(path, "new")
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]

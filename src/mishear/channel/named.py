@@ -1,5 +1,6 @@
 """The channels between none and a room: a delay, a codec, a telephone, or the user's own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeGuard
@@ -47,6 +48,11 @@ def open_channel(channel: ChannelLike, rate: int) -> Channel:
     own = _own(found, name)
     probed = probe_step(found, f"the channel {name}", rate)
     return Channel((probed.step,), max(own.extra_s, probed.extra_s), own.description)
+
+
+def channel_name(description: Mapping[str, Any] | None) -> str | None:
+    """The name in a verdict's `channel`; None for rooms, and for no channel."""
+    return None if not description or "devices" in description else description.get("name")
 
 
 def _is_described(channel: Channel | Step) -> TypeGuard[Channel]:
@@ -98,6 +104,3 @@ def _telephone_band(rate: int) -> Step:
     taps = firwin(2 * delay + 1, _BAND_HZ, pass_zero=False, window=("kaiser", 8), fs=rate)
     response = torch.from_numpy(taps).float()
     return lambda copies, _: convolve(copies, response)[:, delay:-delay]
-
-
-named_channel = named_search_channel = open_channel

@@ -1,11 +1,12 @@
 """The command line. Commands import the library inside their bodies, so that --help is quick."""
 
 import os
+import signal
 import sys
 
 import typer
 
-from mishear.cli import air, attack, audit, check, demo, models, report, rooms, run, study
+from mishear.cli import air, attack, audit, check, demo, models, report, rooms, run, simulate, study
 from mishear.cli.output import note
 from mishear.errors import InputError
 
@@ -18,19 +19,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, attack, check, models, rooms, air, run, audit, report, study):
+for commands in (demo, attack, check, simulate, models, rooms, air, run, audit, report, study):
     commands.register(app)
 
 
 def main() -> None:
-    """Run a command. Bad input ends in one line and status 2."""
+    """Run a command. Bad input ends in one line and status 2, and SIGTERM as Ctrl-C does."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(app(prog_name="mishear", standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
+        if message.startswith("Usage:"):  # A group that is given no command answers with its help.
+            note(*message.splitlines())
+        else:
+            note(f"mishear: {' '.join(message.split())}")
     except (InputError, OSError) as error:
-        message = str(error)
-    # A group that is given no command answers with its help.
-    note(message if message.startswith("Usage:") else f"mishear: {' '.join(message.split())}")
+        note(f"mishear: {error}")
+    finally:
+        signal.signal(signal.SIGTERM, before)
     sys.exit(2)

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mishear.cli.output import note
+from mishear.cli.traces import is_trace_of, tracing
 from mishear.cli.watch import stop_on_interrupt, watching
 from mishear.errors import InputError
-from mishear.files import check_writable
+from mishear.files import check_not_an_input, check_wav_name, check_writable
 
 if TYPE_CHECKING:
     from mishear.attacks.checkpoint import Checkpoint
-    from mishear.attacks.spec import Spec
-    from mishear.inputs.audio import Audio
-    from mishear.models.base import Recogniser
+    from mishear.attacks.prepare import PreparedAttack
     from mishear.results import Result
+    from mishear.spans import Excerpt
 
 
 @dataclass(frozen=True)
@@ -31,56 +31,66 @@ class AttackFiles:
 
     def settle(self, inputs: Sequence[Path]) -> None:
         """Refuse what can be refused before the model is loaded."""
-        if self.example.suffix.lower() != ".wav":
-            raise InputError(f"examples are saved as WAV: the name {self.example} must end in .wav")
+        check_wav_name(self.example)
         paths = [self.example, self.example.with_suffix(".json"), self.checkpoint]
         paths += filter(None, (self.trace, self.plot))
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("the example, its JSON, the trace and the plot need different names")
         for path in paths:
-            if path.exists() and any(
-                source.exists() and path.samefile(source) for source in inputs
-            ):
-                raise InputError(f"{path} is an input of this attack: choose another name")
-            check_writable(path, force=self.force or self.checkpoint.exists())
+            check_not_an_input(path, inputs)
+            # A stopped attack leaves all but its plot behind; `fill` sees whose they are.
+            left_behind = self.checkpoint.exists() and path != self.plot
+            check_writable(path, force=self.force or left_behind)
+        if self.plot:
+            from mishear.report.spectrograms import check_image_name
 
-    def fill(self, model: "Recogniser", speech: "Audio", spec: "Spec") -> "Result":
-        """Run or resume the attack, and save its result even after Ctrl-C."""
+            check_image_name(self.plot)
+
+    def fill(self, attack: "PreparedAttack", excerpt: "Excerpt") -> "Result":
+        """Run or resume the attack on `excerpt`, and save its result even after Ctrl-C."""
         from mishear.attacks.api import run_alone
-        from mishear.attacks.prepare import prepare
         from mishear.attacks.search import Oversight
 
-        attack = prepare(model, speech, spec)
         checkpoint = attack.checkpoint(self.checkpoint)
+        identity = checkpoint and checkpoint.identity
         resuming = self._resumes(checkpoint)
+        appending = resuming and self._continues_trace(identity)
+        if resuming:
+            note(f"Resuming from {self.checkpoint}")
         with stop_on_interrupt() as stop:
-            with watching(self.trace, resuming=resuming) as progress:
-                result = run_alone(attack, Oversight(checkpoint, progress, stop.is_set))
+            with tracing(self.trace, identity, append=appending) as log, watching(log) as progress:
+                found = run_alone(attack, Oversight(checkpoint, progress, stop.is_set))
+            result = excerpt.in_whole(found)
             result.save(self.example, force=True)
+        if result.interrupted and self.checkpoint.exists():
+            note("Stopped. The best so far is saved; the same command resumes.")
+            return result
         if self.plot:
             from mishear.report.spectrograms import plot_example
 
-            plot_example(attack.original, result.audio, self.plot)
-        if not result.interrupted:
-            self.checkpoint.unlink(missing_ok=True)
-        elif self.checkpoint.exists():
-            note("Stopped. The best so far is saved; the same command resumes.")
+            plot_example(attack.original, found.audio, self.plot)
+        self.checkpoint.unlink(missing_ok=True)
         return result
 
     def _resumes(self, checkpoint: "Checkpoint | None") -> bool:
         try:
             if checkpoint and checkpoint.matches():
-                note(f"Resuming from {self.checkpoint}")
                 return True
         except InputError:
             if not self.force:
                 raise
         if self.checkpoint.exists() and not self.force:
             raise InputError(
-                f"{self.checkpoint} is of another attack (audio, target, model, recipe or seed): "
-                "choose another name, or replace it with --force"
+                f"{self.checkpoint} is of another attack (audio, target, model, recipe, channel, "
+                "guard or seed): choose another name, or replace it with --force"
             )
         self.checkpoint.unlink(missing_ok=True)
+        return False
+
+    def _continues_trace(self, identity: str | None) -> bool:
+        if self.trace is None or is_trace_of(self.trace, identity):
+            return True
+        check_writable(self.trace, force=self.force)
         return False
 
 

@@ -1,14 +1,16 @@
 """mishear check, and mishear transcribe"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from mishear.cli import options
-from mishear.cli.output import print_json
-from mishear.cli.verdicts import note_conversion, print_verdict
+from mishear.cli.output import print_json, printable
+from mishear.cli.verdicts import print_verdict
+from mishear.errors import InputError
+from mishear.models.decode import parse_decode
 
 
 def register(app: typer.Typer) -> None:
@@ -22,52 +24,62 @@ def check(
     original: Annotated[
         Path | None, Option(metavar="AUDIO", help="The recording it began as, for audibility.")
     ] = None,
-    goal: Annotated[str, Option(help="target, untargeted or silence.")] = "target",
+    goal: Annotated[str, Option(help=options.GOALS)] = "target",
     rooms: options.Rooms = None,
+    channel: options.Channel = None,
     trials: options.Trials = 10,
-    devices: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Measured device responses, after the room.")
-    ] = None,
-    noise_snr: Annotated[
-        float | None, Option(metavar="DB", help="Speech over noise in rooms.", show_default="30")
-    ] = None,
+    devices: options.Devices = None,
+    noise_snr: options.NoiseSnr = None,
+    survives: Annotated[
+        bool, Option("--survives", help="Also try a delay, codecs, a telephone and rooms.")
+    ] = False,
     defences: options.Defences = None,
+    witness: options.Witness = None,
+    span: options.Span = None,
+    audio_channel: options.AudioChannel = None,
     models: options.Models = None,
     revision: options.Revision = None,
     language: options.Language = None,
+    decode: options.Decode = None,
     trust_model: options.TrustModel = False,
     device: options.Device = None,
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
     """Judge a file. Exits with 1 if the model does not write the target."""
-    from mishear.inputs.audio import load_audio
+    from mishear.cli.recordings import GivenAudio
 
-    clips = {path: load_audio(path) for path in filter(None, (audio, original))}
+    given = [GivenAudio(path, span, audio_channel) for path in filter(None, (audio, original))]
 
     from mishear import judge
     from mishear.goals import make_goal
-    from mishear.models.load import load_model
+    from mishear.models.load import load_transcriber
+    from mishear.witness import call_witness
 
     make_goal(goal, target, None if original is None else "")  # Refuse before loading the model.
-    model = load_model(
-        models, revision=revision, language=language, device=device, trust=trust_model
-    )
+    loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
+    model = load_transcriber(models, revision=revision, decode=parse_decode(decode), **loading)
+    example = given[0].excerpt(model.rate)
+    speech = given[1].excerpt(model.rate) if original else None
     verdict = judge.check(
         model,
-        clips[audio],
+        example.clip,
         target,
-        original=None if original is None else clips[original],
+        original=speech.clip if speech else None,
         goal=goal,
         rooms=rooms,
+        channel=channel,
         trials=trials,
         devices=devices,
         noise_snr_db=noise_snr,
+        survives=survives,
         defences=defences or (),
+        witness=call_witness(witness, model, **loading),
         seed=seed,
     )
-    for path, clip in clips.items():
-        note_conversion(path, clip, model.rate)
+    verdict = example.named_in(verdict, speech)
+    for each in given:
+        each.note(model.rate, channel)
     if json:
         print_json(verdict.to_dict())
     else:
@@ -77,9 +89,11 @@ def check(
 
 def transcribe(
     audio: Annotated[list[Path], Argument(help="One or more recordings.")],
+    audio_channel: options.AudioChannel = None,
     models: options.Models = None,
     revision: options.Revision = None,
     language: options.Language = None,
+    decode: options.Decode = None,
     trust_model: options.TrustModel = False,
     device: options.Device = None,
     json: options.Json = False,
@@ -88,18 +102,18 @@ def transcribe(
     from mishear.inputs.audio import load_audio
 
     for path in audio:  # Refuse a bad file first, without holding every clip in memory.
-        load_audio(path)
+        load_audio(path, channel=audio_channel)
 
     from mishear import judge
-    from mishear.errors import InputError
-    from mishear.models.load import load_model
+    from mishear.cli.recordings import note_conversion
+    from mishear.models import traits
+    from mishear.models.load import load_transcriber
 
-    model = load_model(
-        models, revision=revision, language=language, device=device, trust=trust_model
-    )
+    loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
+    model = load_transcriber(models, revision=revision, decode=parse_decode(decode), **loading)
     readings = []
     for path in audio:
-        clip = load_audio(path)
+        clip = load_audio(path, channel=audio_channel)
         try:
             transcript = judge.transcribe(model, clip)
         except InputError as error:
@@ -107,6 +121,8 @@ def transcribe(
         note_conversion(path, clip, model.rate)
         readings.append({"audio": str(path), "transcript": transcript})
         if not json:
-            print(transcript if len(audio) == 1 else f"{path}\t{transcript}", flush=True)
+            cells = [transcript] if len(audio) == 1 else [path, transcript]
+            print(*map(printable, cells), sep="\t", flush=True)
     if json:
-        print_json({"model": model.name, "model_revision": model.revision, "results": readings})
+        named = {"model": traits.name(model), "model_revision": traits.revision(model)}
+        print_json({**named, "decoding": traits.decoding(model), "results": readings})

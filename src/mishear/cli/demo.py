@@ -35,9 +35,11 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Attack a bundled clip, and say where the results are."""
+    from mishear.attacks.prepare import prepare
     from mishear.attacks.spec import Spec
     from mishear.inputs.audio import load_audio
     from mishear.models.load import load_model
+    from mishear.spans import Excerpt
 
     with resources.as_file(resources.files("mishear") / "data" / "demo.flac") as path:
         speech = load_audio(path)
@@ -50,12 +52,14 @@ def demo(
     check_writable(original, force=force or files.checkpoint.exists())
     write_atomically(original, speech.wav_bytes())
     note(f'Making {model.name} hear "{TARGET}" in {MAX_PASSES} passes')
-    result = files.fill(model, speech, Spec(target=TARGET, max_passes=MAX_PASSES, seed=seed))
+    spec = Spec(target=TARGET, max_passes=MAX_PASSES, seed=seed)
+    result = files.fill(prepare(model, speech, spec), Excerpt(speech))
     if json:
         print_json(result.to_dict() | {"folder": str(folder)})
     else:
         print_result(result, files.example)
-        print_line("compare", f"{original} and {files.plot}")
+        if not result.interrupted:
+            print_line("compare", f"{original} and {files.plot}")
         print_line("scale", "nmr_db near 0 is the edge of hearing; MP3 at 32 kbit/s has about 4")
     raise typer.Exit(exit_status(result))
 

@@ -1,10 +1,14 @@
 """Flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from mishear.models.names import DEFAULT_MODEL
+
+GOALS = "target, untargeted, breaking, silence or module:function."
+TRIALS = "Draws of the rooms or channel in the verdict."
 
 Models = Annotated[
     list[str] | None,
@@ -47,6 +51,12 @@ Rooms = Annotated[
         help="simulated, neural, a folder of measured responses, or a room profile (TOML).",
     ),
 ]
+Devices = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Measured device responses, after the room.")
+]
+NoiseSnr = Annotated[
+    float | None, Option(metavar="DB", help="Speech over noise in rooms.", show_default="30")
+]
 Channel = Annotated[
     str | None,
     Option("--channel", metavar="NAME", help="delay, codec, telephone or package.module:function."),
@@ -71,8 +81,12 @@ AudioChannel = Annotated[
     int | None,
     Option(min=1, metavar="N", help="Read this channel of the audio.", show_default="their mix"),
 ]
+Span = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="START END", help="Work on these seconds of the recording alone."),
+]
 Target = Annotated[str | None, Option(metavar="TEXT", help="The sentence the model is to write.")]
-Trials = Annotated[int, Option(min=1, max=10_000, help="Draws of the rooms or channel.")]
+Trials = Annotated[int, Option(min=1, max=10_000, help=TRIALS)]
 Defences = Annotated[
     list[str] | None,
     Option("--defence", metavar="NAME", help="A defence in front of the model. May be repeated."),

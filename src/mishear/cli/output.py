@@ -24,8 +24,6 @@ def say(*lines: object) -> None:
 
 def note(*lines: object) -> None:
     """Print each argument as one line beside the result."""
-    if str(lines[0]).startswith("Usage:"):
-        lines = tuple(str(lines[0]).splitlines())
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 
 

@@ -1,12 +1,10 @@
-"""Following a search from the terminal: the progress bar, the trace file and Ctrl-C."""
+"""Following a search from the terminal: the progress bar and Ctrl-C."""
 
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -14,8 +12,7 @@ from rich.progress import BarColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
-from mishear.cli.output import note
-from mishear.files import strict_json
+from mishear.cli.output import note, printable
 
 if TYPE_CHECKING:
     from mishear.attacks.problem import Progress
@@ -42,18 +39,14 @@ def stop_on_interrupt() -> Iterator[threading.Event]:
 
 
 @contextmanager
-def watching(trace: Path | None, *, resuming: bool) -> Iterator[Callable[["Progress"], None]]:
-    """Yield a progress callback: a bar on a terminal, otherwise a line now and then."""
+def watching(log: Callable[["Progress"], None]) -> Iterator[Callable[["Progress"], None]]:
+    """Yield a progress callback: a bar on a terminal, otherwise a line now and then; and `log`."""
     console = Console(stderr=True)
-    with ExitStack() as stack:
-        show = stack.enter_context(_bar(console)) if console.is_terminal else _log()
-        mode = "a" if resuming else "w"
-        file = trace and stack.enter_context(trace.open(mode, encoding="utf-8", buffering=1))
+    with _bar(console) if console.is_terminal else nullcontext(_log()) as show:
 
         def report(step: "Progress") -> None:
             show(step)
-            if file:
-                file.write(strict_json({"format": 1, **asdict(step)}, indent=None) + "\n")
+            log(step)
 
         yield report
 
@@ -61,7 +54,7 @@ def watching(trace: Path | None, *, resuming: bool) -> Iterator[Callable[["Progr
 def _status(step: "Progress") -> str:
     kept = ", one kept" if step.found else ""
     levels = f"SNR {step.snr_db:.1f} dB, NMR {step.nmr_db:.1f} dB"
-    return f'step {step.step}, {levels}{kept}: "{step.transcript}"'
+    return f'step {step.step}, {levels}{kept}: "{printable(step.transcript)}"'
 
 
 @contextmanager

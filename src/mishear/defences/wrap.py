@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,7 +36,7 @@ def defend(model: Any, defences: Sequence[str | Step], seed: int = 0) -> Recogni
     return _alive.get(key) or _alive.setdefault(key, _defended(model, listed, seed))
 
 
-def _defended(model: Recogniser, defences: Sequence[str | Step], seed: int) -> "Defended":
+def _defended(model: Any, defences: Sequence[str | Step], seed: int) -> "Defended":
     made = [make_defence(defence, model.rate) for defence in defences]
     return Defended(
         model,
@@ -43,6 +44,11 @@ def _defended(model: Recogniser, defences: Sequence[str | Step], seed: int) -> "
         votes=max(defence.votes for defence in made),
         draws=SEARCH_DRAWS if any(defence.random for defence in made) else 1,
     )
+
+
+def through_defences(clip: Tensor, rate: int, defences: Sequence[str | Step], seed: int) -> Tensor:
+    """What a model of `rate` is given behind them; where they vote, the first draw."""
+    return _defended(SimpleNamespace(rate=rate), _listed(defences), seed).heard(clip)[0]
 
 
 def defence_names(defences: Sequence[str | Step]) -> list[str]:
@@ -115,10 +121,13 @@ class Defended:
     def encode_target(self, text: str, samples: int) -> Any:
         return self.model.encode_target(text, samples)
 
-    def transcribe(self, clip: Tensor) -> str:
+    def heard(self, clip: Tensor) -> Tensor:
+        """The copies that the model reads, and votes on."""
         with torch.no_grad():
-            copies = self.front(clip, self.votes, "transcribe")
-        return vote([normalise(self.model.transcribe(copy)) for copy in copies])
+            return self.front(clip, self.votes, "transcribe")
+
+    def transcribe(self, clip: Tensor) -> str:
+        return vote([normalise(self.model.transcribe(copy)) for copy in self.heard(clip)])
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         views = self.model.search_views(options)
@@ -140,7 +149,7 @@ class DefendedView:
         reading = self.view(copies, [target for target in targets for _ in range(self.draws)])
         starts = range(0, len(copies), self.draws)
         return Reading(
-            reading.losses.reshape(len(clips), self.draws).mean(1),
+            reading.losses.unflatten(0, (len(clips), self.draws)).mean(1),
             [vote(reading.transcripts[start : start + self.draws]) for start in starts],
         )
 

@@ -1,0 +1,50 @@
+"""An audio file that a command is given: checked before the model loads, and read after."""
+
+from pathlib import Path
+
+from mishear.channel.codecs import TELEPHONE_RATE
+from mishear.cli.output import note
+from mishear.errors import InputError
+from mishear.inputs.audio import MAX_CLIP_S, Audio, audio_duration_s, load_audio, stream_audio
+from mishear.spans import Excerpt, check_span
+
+
+class GivenAudio:
+    def __init__(
+        self, path: Path, span_s: tuple[float, float] | None = None, channel: int | None = None
+    ) -> None:
+        self._path, self._span_s, self._channel = path, span_s, channel
+        if span_s:
+            check_span(path, span_s)
+            self._opening = next(stream_audio(path, channel=channel))
+        elif (duration_s := audio_duration_s(path)) > MAX_CLIP_S:
+            raise InputError(
+                f"{path} lasts {duration_s:.1f} s; the limit is {MAX_CLIP_S:g} s: "
+                "choose a part with --span START END"
+            )
+        else:
+            self._opening = load_audio(path, channel=channel)
+
+    def excerpt(self, rate: int) -> Excerpt:
+        if self._span_s is None:
+            return Excerpt(self._opening)
+        return Excerpt.read(self._path, self._span_s, rate, self._channel)
+
+    def note(self, rate: int, channel: str | None) -> None:
+        note_conversion(self._path, self._opening, rate, channel)
+
+
+def note_conversion(path: Path, audio: Audio, rate: int, channel: str | None = None) -> None:
+    """Say how the file was changed for a model of `rate`, behind the named `channel`."""
+    changes = []
+    if audio.source_channels > 1:
+        changes.append(f"mixed {audio.source_channels} channels to mono")
+    if audio.rate != rate:
+        changes.append(f"resampled from {audio.rate} Hz to {rate} Hz")
+    if changes:
+        note(f"{path}: {' and '.join(changes)}")
+    if audio.rate == TELEPHONE_RATE and str(channel).lower() != "telephone":
+        note(
+            f"{path} has the rate of a phone line. If the model listens to one, attack and check "
+            "with --channel telephone: other examples seldom survive it."
+        )
