@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mishear.channel.listing import listed_audio
+from mishear.channel.listing import LIST_SUFFIXES, listed_audio
 from mishear.digests import content_digest
+from mishear.inputs.folders import every_file_in
 from mishear.models import traits
 from mishear.parts import import_object, is_own
 
@@ -47,11 +48,9 @@ def files_identity(name: str | os.PathLike[str] | None) -> str | None:
 def members(path: Path) -> dict[str, Path]:
     """The files that rooms, devices or a model consist of, by their names relative to `path`."""
     if path.is_dir():
-        found = {file.relative_to(path).as_posix(): file for file in sorted(path.rglob("*"))}
-        return {
-            name: file for name, file in found.items() if file.is_file() and "/." not in f"/{name}"
-        }
-    listed = listed_audio(path) if path.suffix.lower() in (".csv", ".tsv") else []
+        files = filter(Path.is_file, every_file_in(path))
+        return {file.relative_to(path).as_posix(): file for file in files}
+    listed = listed_audio(path) if path.suffix.lower() in LIST_SUFFIXES else []
     return {"": path} | {os.path.relpath(file, path.parent): file for file, _ in listed}
 
 

@@ -2,8 +2,10 @@ import json
 import os
 
 import pytest
+import soundfile
 
 from mishear.errors import InputError
+from mishear.identity import members
 from mishear.inputs.census import take_census
 from mishear.inputs.datasets import read_clips
 
@@ -21,11 +23,16 @@ def names(folder):
 
 
 def test_linked_folders_are_followed_once(tmp_path):
-    lay_out(tmp_path, {"data/real/a.wav": "", "far/b.wav": "", "outside.wav": ""})
+    lay_out(
+        tmp_path,
+        {"data/real/a.wav": "", "far/b.wav": "", "outside.wav": "", "data/.venv/c.wav": ""},
+    )
     links = {"data/alias": "data/real", "data/more": "far", "far/loop": "data", "data/up": "."}
     for link, target in links.items():
         (tmp_path / link).symlink_to(tmp_path / target)
-    assert names(tmp_path / "data") == ["more/b.wav", "real/a.wav"]
+    assert (
+        names(tmp_path / "data") == list(members(tmp_path / "data")) == ["more/b.wav", "real/a.wav"]
+    )
 
 
 def test_what_mishear_wrote_is_not_data(tmp_path):
@@ -59,6 +66,7 @@ def test_what_mishear_wrote_is_not_data(tmp_path):
     for folder, cause in {"run": "it is a run", "audit/examples": "examples of an audit"}.items():
         with pytest.raises(InputError, match=cause):
             read_clips(tmp_path / folder)
+    assert members(tmp_path).keys() == (written | own).keys()
     assert names(tmp_path / "run/originals") == ["1.wav"]
     (tmp_path / "given.csv").write_text("audio\nadv.wav\n")
     assert names(tmp_path / "given.csv") == ["adv.wav"]
@@ -70,8 +78,6 @@ def test_clips_may_share_their_folder_with_a_run(tmp_path):
 
 
 def test_names_that_are_not_utf8_are_read_and_can_be_stored(tmp_path, toy_clip):
-    import soundfile
-
     for name in (b"caf\xe9.wav", b"caf\xe9.flac"):
         soundfile.write(os.fsencode(tmp_path) + b"/" + name, toy_clip.samples, 16000)
     (tmp_path / os.fsdecode(b"\xff.wav")).write_text("no audio")

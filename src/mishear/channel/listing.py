@@ -8,6 +8,8 @@ from mishear.inputs.folders import AUDIO_SUFFIXES, files_in
 from mishear.inputs.manifests import read_rows
 from mishear.inputs.notices import shown
 
+LIST_SUFFIXES = (".csv", ".tsv")
+
 
 def listed_audio(source: Path, suffixes: Set[str] = AUDIO_SUFFIXES) -> list[tuple[Path, str]]:
     """Each file with its room: its sub-folder, or its entry in a list's `room` column."""
@@ -16,12 +18,12 @@ def listed_audio(source: Path, suffixes: Set[str] = AUDIO_SUFFIXES) -> list[tupl
         listed = [(path, str(path.parent)) for path in files if path.suffix.lower() in suffixes]
     elif not source.is_file():
         raise InputError(f"there is no folder or file {shown(source)}")
-    elif source.suffix.lower() == ".csv":
+    elif source.suffix.lower() in LIST_SUFFIXES:
         listed = [(path, row.get("room", "")) for path, row in read_rows(source)]
     elif source.suffix.lower() in suffixes:
         listed = [(source, "")]
     else:
-        raise InputError(f"{shown(source)} is neither audio, a folder of it nor a CSV file")
+        raise InputError(f"{shown(source)} is neither audio, a folder of it nor a CSV or TSV list")
     if not listed:
         raise InputError(f"there are no audio files in {shown(source)}")
     return listed

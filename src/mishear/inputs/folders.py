@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from mishear.errors import InputError
@@ -31,7 +31,13 @@ def files_in(folder: Path) -> list[Path]:
             f"{shown(folder)} holds the examples of {kind}, which are not clean recordings: "
             "to use them all the same, name them in a list"
         )
-    return sorted(path for here, names in _walk(folder) for path in _own_files(here, names))
+    walked = _walk(folder, written_by_mishear)
+    return sorted(path for here, names in walked for path in _own_files(here, names))
+
+
+def every_file_in(folder: Path) -> list[Path]:
+    """As `files_in`, with mishear's own output."""
+    return sorted(here / name for here, names in _walk(folder, lambda _: None) for name in names)
 
 
 def written_by_mishear(folder: Path) -> str | None:
@@ -44,21 +50,25 @@ def written_by_mishear(folder: Path) -> str | None:
     return "a run" if begun else None
 
 
-def _walk(root: Path) -> Iterator[tuple[Path, set[str]]]:
+def _walk(root: Path, output_in: Callable[[Path], str | None]) -> Iterator[tuple[Path, set[str]]]:
     """Each folder once, with its files' names. Links come last, so that real names win."""
     starts, seen, above = [root], set(), root.resolve().parents
     for start in starts:
         for top, subfolders, names in os.walk(start, onerror=_unreadable):
             here, real = Path(top), Path(top).resolve()
-            ours = written_by_mishear(here)
+            ours = output_in(here)
             if real in seen or real in above or (ours and here != root):
                 subfolders.clear()
                 continue
             seen.add(real)
             # The user's clips may share the folder that was given with a run.
-            subfolders[:] = sorted(set(subfolders) - _kept_by(ours))
+            subfolders[:] = sorted(_visible(subfolders) - _kept_by(ours))
             starts += [here / name for name in subfolders if (here / name).is_symlink()]
-            yield here, set(names)
+            yield here, _visible(names)
+
+
+def _visible(names: Iterable[str]) -> set[str]:
+    return {name for name in names if not name.startswith(".")}
 
 
 def _kept_by(kind: str | None) -> set[str]:
@@ -75,7 +85,7 @@ def _own_files(folder: Path, names: set[str]) -> Iterator[Path]:
     recordings = _RECORDINGS_FOLDER.fullmatch(folder.name)
     for name in names:
         stem, suffix = os.path.splitext(name)  # noqa: PTH122 (no Path for each of a million names)
-        if name.startswith(".") or (recordings and _RECORDING.fullmatch(name)):
+        if recordings and _RECORDING.fullmatch(name):
             continue
         described = suffix.lower() == ".wav" and f"{stem}.json" in names
         if not (described and _is_result(folder / f"{stem}.json")):

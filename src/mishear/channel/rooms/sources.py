@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mishear.channel.listing import LIST_SUFFIXES
 from mishear.channel.rooms.base import Rooms
 from mishear.channel.rooms.exported import exported_rooms
 from mishear.channel.rooms.generated import GeneratedRooms
@@ -20,7 +21,7 @@ def open_rooms(rooms: str | Path, rate: int, ranges: RoomRange | None = None) ->
         return GeneratedRooms(rate, ranges)
     if rooms == "neural":
         return neural_rooms(SHIPPED_WEIGHTS, rate, ranges)
-    if rooms and (path.is_dir() or suffix == ".csv" or suffix in RESPONSE_SUFFIXES):
+    if rooms and (path.is_dir() or suffix in LIST_SUFFIXES or suffix in RESPONSE_SUFFIXES):
         return load_measured(path, rate)
     if suffix == ".toml":
         return ProfileRooms(load_profile(path), rate)
