@@ -14,8 +14,9 @@ def test_a_file_changes_only_what_it_names(tmp_path):
 def test_a_whole_recipe_decides_the_variant(toy_model, toy_clip):
     recipe = load_recipe("fast", "baseline")
     assert attack(toy_model, toy_clip, "go", recipe=recipe, steps=1).variant == "baseline"
-    with pytest.raises(InputError, match="baseline, not combined"):
-        attack(toy_model, toy_clip, "go", recipe=recipe, variant="combined")
+    for other in ("combined", "psychoacoustic"):
+        with pytest.raises(InputError, match=f"baseline, not {other}"):
+            attack(toy_model, toy_clip, "go", recipe=recipe, variant=other)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ PACKAGES = ("mishear", "mishear.cli", "mishear.experiments", "mishear.report", "
 
 
 def flags():
-    """For each command: its arguments in order, and its options, with whether each takes a value."""
+    """For each command: its number of arguments, and whether each option takes a value."""
     from mishear.cli import app
 
     def walk(command, path):

@@ -16,6 +16,7 @@ from mishear.models.base import SearchOptions
 from mishear.models.ctc.model import CtcModel
 
 BOUNDED = ["fgsm", "pgd", "kenansville", "genetic", "noise"]
+SLIGHT_ECHO = np.float32(0.9 * 0.1 ** (np.arange(400) / 4) * np.cos(np.arange(400) ** 2))
 
 
 def delta(result, clip):
@@ -128,11 +129,15 @@ def test_quantisation_stops_the_naive_attack_and_falls_to_the_adaptive_one(toy_m
     assert attack(toy_model, toy_clip, "so long now", max_passes=200, defences=defences).success
 
 
-def test_pgd_works_through_rooms(toy_model, toy_clip):
-    options = {"variant": "robust", "min_snr_db": 20, "trials": 4, "goal": "untargeted"}
-    clean = attack(toy_model, toy_clip, method="none", **options)
+def test_pgd_does_more_harm_in_rooms_than_they_and_noise_do(toy_model, toy_clip, tmp_path):
+    (tmp_path / "slight.wav").write_bytes(Audio(SLIGHT_ECHO, toy.RATE).wav_bytes())
+    options = {"variant": "robust", "rooms": tmp_path, "min_snr_db": 32, "trials": 4}
+    clean, noisy, attacked = (
+        attack(toy_model, toy_clip, method=method, steps=15, **options)
+        for method in ("none", "noise", "pgd")
+    )
     assert clean.snr_db is None and clean.passes == 0
-    assert attack(toy_model, toy_clip, method="pgd", steps=15, **options).room_wer >= 1
+    assert attacked.room_wer >= max(clean.room_wer, noisy.room_wer) + 0.5
 
 
 @pytest.mark.parametrize("method", BOUNDED)

@@ -1,0 +1,110 @@
+"""The guard, with a second toy whose tones lie between the first one's."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import toy
+
+import mishear
+from mishear.attacks.companions import default_companions
+from mishear.attacks.guard import resampled
+
+
+class Counting(toy.Tones):
+    def __init__(self, shift_hz=0):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(toy, "TONES_HZ", toy.TONES_HZ + shift_hz)
+            super().__init__()
+
+    def forward(self, audio):
+        SPENT.append(len(audio) * (1 if audio.requires_grad else 1 / 3))
+        return super().forward(audio)
+
+
+SPENT = []
+
+
+def recogniser(shift_hz=0):
+    return mishear.CtcModel(Counting(shift_hz), toy.VOCABULARY, name=f"toy{shift_hz}")
+
+
+@pytest.fixture(scope="module")
+def clip():
+    """It says "the cat" to both toys."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(toy, "TONES_HZ", toy.TONES_HZ + 75)
+        other = toy.speak()
+    return mishear.Audio((toy.speak().samples + other.samples) / 2, toy.RATE).rounded()
+
+
+def test_a_guard_keeps_its_sentence_where_a_search_without_it_loses_it(toy_model, clip):
+    guard = recogniser(75)
+    keys = {"variant": "baseline", "max_passes": 300}
+    free, held = (mishear.attack(toy_model, clip, "go", guard=g, **keys) for g in (None, guard))
+    assert free.success and mishear.transcribe(guard, free.audio) != toy.SENTENCE
+    assert held.success and mishear.transcribe(guard, held.audio) == toy.SENTENCE
+    assert (free.guard, held.guard, held.guard_gave_way) == (None, "toy75", False)
+
+
+@pytest.mark.parametrize("channel", [None, "delay"])
+def test_its_passes_count(clip, channel):
+    model, seen = recogniser(), []
+    keys = {"guard": recogniser(75), "channel": channel, "max_passes": 50, "trials": 1}
+    result = mishear.attack(
+        model, clip, "go", progress=lambda step: seen.append(sum(SPENT) - step.passes), **keys
+    )
+    assert result.steps < 40 and result.passes <= 50
+    assert seen == pytest.approx(seen[:1] * len(seen), abs=1e-4)
+
+
+@pytest.mark.parametrize("gives_way", [False, True])
+def test_only_a_default_guard_gives_way(toy_model, toy_clip, gives_way):
+    twin = recogniser(1)  # It hears what the model hears, so the two cannot both be satisfied.
+    keys = {"guard": twin, "guard_gives_way": gives_way, "max_passes": 150}
+    result = mishear.attack(toy_model, toy_clip, "go", **keys)
+    assert result.success == result.guard_gave_way == gives_way
+    assert (mishear.transcribe(twin, result.audio) == toy.SENTENCE) != gives_way
+
+
+def test_a_guarded_search_resumes_to_the_same_file(toy_model, clip, tmp_path):
+    keys, seen = {"guard": recogniser(75), "steps": 30}, []
+    stopping = {"progress": seen.append, "should_stop": lambda: len(seen) >= 17}
+    mishear.attack(toy_model, clip, "go", checkpoint=tmp_path / "c", **keys, **stopping)
+    resumed = mishear.attack(toy_model, clip, "go", checkpoint=tmp_path / "c", **keys)
+    unbroken = mishear.attack(toy_model, clip, "go", **keys)
+    assert (resumed.output_sha256, resumed.passes) == (unbroken.output_sha256, unbroken.passes)
+
+
+def test_the_model_is_not_its_own_guard_nor_the_guard_a_witness(toy_model, toy_clip):
+    with pytest.raises(mishear.InputError, match="is the attacked model"):
+        mishear.attack(toy_model, toy_clip, "go", guard="toy:model")
+    guard = recogniser(75)
+    with pytest.raises(mishear.InputError, match="own guard"):
+        mishear.attack(toy_model, toy_clip, "go", guard=guard, witness=guard)
+
+
+@pytest.mark.parametrize("rate", [8_000, 24_000])
+def test_a_guard_at_another_rate_gets_the_same_tone(rate):
+    def tone(rate):
+        return torch.from_numpy(np.sin(2 * np.pi * 440 * np.arange(rate) / rate))
+
+    torch.testing.assert_close(resampled(tone(16_000), 16_000, rate), tone(rate))
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "language", "guard", "witness"),
+    [
+        ("wav2vec2", "x", None, "whisper-tiny", "whisper-base"),
+        ("whisper", "openai/whisper-tiny", "en", "wav2vec2-base-960h", "whisper-base"),
+        ("whisper", "openai/whisper-base", "de", None, "whisper-tiny"),
+        ("parakeet", "x", None, "whisper-tiny", "wav2vec2-base-960h"),
+        ("parakeet", "x", "de", "whisper-tiny", "whisper-base"),
+        (None, "x", None, None, None),
+    ],
+)
+def test_the_defaults_are_of_other_families(family, name, language, guard, witness):
+    chosen = default_companions(SimpleNamespace(family=family, name=name, language=language))
+    names = [each and each.partition("/")[2] for each in (chosen.guard, chosen.witness)]
+    assert names == [guard, witness]
