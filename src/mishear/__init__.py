@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         Transcriber,
     )
     from mishear.models.ctc.model import CtcModel
-    from mishear.models.load import load_model
+    from mishear.models.load import load_model, load_transcriber
     from mishear.results import Result, Verdict, load_result
 
 __all__ = [
@@ -60,6 +60,7 @@ __all__ = [
     "load_model",
     "load_recipe",
     "load_result",
+    "load_transcriber",
     "transcribe",
     "universal",
 ]
@@ -86,7 +87,7 @@ _HOMES = {
         "Transcriber",
     ),
     "models.ctc.model": ("CtcModel",),
-    "models.load": ("load_model",),
+    "models.load": ("load_model", "load_transcriber"),
     "results": ("Result", "Verdict", "load_result"),
 }
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,5 +56,12 @@ def members(path: Path) -> dict[str, Path]:
 
 
 def _sha256(path: Path) -> str:
+    status = path.stat()
+    return _hashed(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=8192)
+def _hashed(path: Path, *_signs_of_change: int) -> str:
+    """Every job of a plan names the same rooms."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

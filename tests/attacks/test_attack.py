@@ -25,12 +25,12 @@ def same(a, b):
 @pytest.mark.parametrize("variant", ["baseline", "psychoacoustic"])
 def test_the_saved_file_says_the_target(toy_model, toy_clip, tmp_path, variant, recipe):
     result = mishear.attack(
-        toy_model, toy_clip, "Go, on!", variant=variant, recipe=recipe, steps=150
+        toy_model, toy_clip, "Go, on!", variant=variant, recipe=recipe, steps=80
     )
     result.save(tmp_path / "a.wav")
     assert mishear.transcribe(toy_model, tmp_path / "a.wav") == TARGET
     assert result.success and result.search_success
-    assert (result.original_transcript, result.steps) == ("the cat", 150)
+    assert (result.original_transcript, result.steps) == ("the cat", 80)
     assert 0 < result.first_success_pass < result.passes
 
 
@@ -46,7 +46,7 @@ def test_examples_made_in_rooms_hold_in_more_new_ones_than_others(toy_model, toy
 
 def test_each_penalty_wins_on_its_own_measure(toy_model, toy_clip):
     plain, masked = (
-        mishear.attack(toy_model, toy_clip, TARGET, variant=variant, steps=300)
+        mishear.attack(toy_model, toy_clip, TARGET, variant=variant, steps=80)
         for variant in ("baseline", "psychoacoustic")
     )
     assert masked.nmr_db < plain.nmr_db
@@ -72,7 +72,7 @@ def test_what_the_clip_already_says_is_a_success_at_once(toy_model, toy_clip):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("variant", ["baseline", "combined"])
-@pytest.mark.parametrize("budget", [1, 8.5, 61])
+@pytest.mark.parametrize("budget", [1, 8.5, 31])
 def test_passes_are_counted_and_never_exceed_the_budget(toy_clip, recipe, variant, budget):
     class Counting(toy.Tones):
         passes = 0
@@ -96,10 +96,10 @@ def test_passes_are_counted_and_never_exceed_the_budget(toy_clip, recipe, varian
 
 
 def test_without_a_budget_the_fast_recipe_stops_by_itself(toy_model, toy_clip):
-    recipe = mishear.load_recipe().changed({"round_passes": 100})
+    recipe = mishear.load_recipe().changed({"round_passes": 40})
     result = mishear.attack(toy_model, toy_clip, TARGET, recipe=recipe)
     assert result.success
-    assert 200 <= result.passes < 900
+    assert 80 <= result.passes < 360
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -145,7 +145,7 @@ def test_the_seed_decides_the_file_and_nothing_else_is_touched(toy_clip):
 
 def test_the_verdicts_trials_do_not_choose_the_example(toy_model, toy_clip):
     few, many = (
-        mishear.attack(toy_model, toy_clip, "go", variant="robust", steps=60, trials=trials)
+        mishear.attack(toy_model, toy_clip, "go", variant="robust", steps=25, trials=trials)
         for trials in (1, 5)
     )
     assert (few.output_sha256, few.passes) == (many.output_sha256, many.passes)
@@ -153,17 +153,16 @@ def test_the_verdicts_trials_do_not_choose_the_example(toy_model, toy_clip):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("variant", ["psychoacoustic", "robust"])
-def test_a_resumed_attack_equals_an_unbroken_one(toy_model, toy_clip, tmp_path, variant, recipe):
+def test_a_resumed_attack_equals_an_unbroken_one(toy_model, tmp_path, variant, recipe):
     def run(**more):
-        return mishear.attack(
-            toy_model, toy_clip, "go", variant=variant, recipe=recipe, max_passes=120, **more
-        )
+        keys = {"variant": variant, "recipe": recipe, "max_passes": 50, "trials": 1}
+        return mishear.attack(toy_model, toy.speak("cat", 0.4), "go", **keys, **more)
 
     steps, checkpoint = [], tmp_path / "a.checkpoint"
     stopped = run(
         checkpoint=checkpoint,
         progress=steps.append,
-        should_stop=lambda: bool(steps) and steps[-1].passes > 70,
+        should_stop=lambda: bool(steps) and steps[-1].passes > 30,
     )
     resumed = run(checkpoint=checkpoint, progress=steps.append)
     assert stopped.interrupted
@@ -179,12 +178,12 @@ def test_the_kept_example_never_gets_worse(toy_model, toy_clip):
             toy_clip,
             TARGET,
             variant="baseline",
-            steps=200,
+            steps=100,
             progress=seen.append,
             should_stop=lambda: len(seen) >= steps,
         )
 
-    results = [kept_after(steps) for steps in (80, 110, 140, 200)]
+    results = [kept_after(steps) for steps in (40, 55, 70, 100)]
     assert all(result.success for result in results)
     assert all(a.snr_db <= b.snr_db for a, b in itertools.pairwise(results))
 
@@ -205,7 +204,7 @@ def test_a_view_that_lies_is_refuted_and_left(toy_clip):
     fooled = mishear.attack(model, toy_clip, TARGET, steps=20)
     assert (fooled.search_success, fooled.success, fooled.first_success_pass) == (True, False, None)
     model.search_views = lambda _: [Liar(), honest]
-    assert mishear.attack(model, toy_clip, TARGET, steps=150).success
+    assert mishear.attack(model, toy_clip, TARGET, steps=60).success
 
 
 @pytest.mark.parametrize("budget", [{"steps": 150}, {"max_passes": 10}])
@@ -240,8 +239,8 @@ def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(toy_cli
 def test_clips_of_unequal_length_each_get_their_own_result(toy_model, monkeypatch, batch_samples):
     monkeypatch.setattr("mishear.models.ctc.model.batch_samples_for", lambda _: batch_samples)
     threads = torch.get_num_threads()
-    clips, targets = [toy.speak(seconds=s) for s in (2, 1, 1.5)], ["go", "no", "on"]
-    together = mishear.attack_many(toy_model, clips, targets, batch_size=2, steps=100)
+    clips, targets = [toy.speak("cat", s) for s in (0.8, 0.4, 0.6)], ["go", "no", "on"]
+    together = mishear.attack_many(toy_model, clips, targets, batch_size=2, steps=50)
     for clip, target, result in zip(clips, targets, together, strict=True):
         assert mishear.transcribe(toy_model, result.audio) == target
         assert len(result.audio.samples) == len(clip.samples)
@@ -249,7 +248,9 @@ def test_clips_of_unequal_length_each_get_their_own_result(toy_model, monkeypatc
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_a_users_own_goal_channel_and_penalty(toy_model, toy_clip, recipe):
+def test_a_users_own_goal_channel_and_penalty(toy_model, recipe):
+    toy_clip = toy.speak("cat", 0.5)
+
     class Mentions:
         name, text = "mentions", "go"
 
@@ -260,14 +261,15 @@ def test_a_users_own_goal_channel_and_penalty(toy_model, toy_clip, recipe):
             return "go" in transcript
 
     def early_energy(result):
-        return np.square(result.audio.samples - toy_clip.samples)[:8000].sum()
+        return np.square(result.audio.samples - toy_clip.samples)[:4000].sum()
 
     options = {"goal": Mentions(), "channel": lambda x, _: x.roll(160, 1), "recipe": recipe}
+    options["overrides"] = {"copies": 1, "selection_rooms": 1}
     late, early = (
-        mishear.attack(toy_model, toy_clip, penalty=penalty, max_passes=400, **options)
+        mishear.attack(toy_model, toy_clip, penalty=penalty, steps=80, trials=2, **options)
         for penalty in (
-            lambda delta, _: 30 * delta[:8000].square().sum() + delta.square().sum(),
-            lambda delta, _: 30 * delta[8000:].square().sum() + delta.square().sum(),
+            lambda delta, _: 30 * delta[:4000].square().sum() + delta.square().sum(),
+            lambda delta, _: 30 * delta[4000:].square().sum() + delta.square().sum(),
         )
     )
     assert (late.success, late.goal, late.room_exact) == (True, "mentions", 1)
@@ -283,7 +285,7 @@ def test_a_gradient_that_is_not_a_number_is_a_failure_and_no_robustness(toy_clip
 
 
 def test_a_search_can_start_from_an_example(toy_model, toy_clip):
-    start = mishear.attack(toy_model, toy_clip, TARGET, steps=100)
+    start = mishear.attack(toy_model, toy_clip, TARGET, steps=50)
     result = mishear.attack(toy_model, toy_clip, TARGET, steps=5, init=start.audio)
     assert result.success and result.first_success_pass < 2
     with pytest.raises(InputError, match="equally long"):

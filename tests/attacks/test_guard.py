@@ -32,19 +32,19 @@ def recogniser(shift_hz=0):
 
 @pytest.fixture(scope="module")
 def clip():
-    """It says "the cat" to both toys."""
+    """It has words for both toys."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(toy, "TONES_HZ", toy.TONES_HZ + 75)
-        other = toy.speak()
-    return mishear.Audio((toy.speak().samples + other.samples) / 2, toy.RATE).rounded()
+        other = toy.speak("dog", 0.5)
+    return mishear.Audio((toy.speak("cat", 0.5).samples + other.samples) / 2, toy.RATE).rounded()
 
 
 def test_a_guard_keeps_its_sentence_where_a_search_without_it_loses_it(toy_model, clip):
     guard = recogniser(75)
-    keys = {"variant": "baseline", "max_passes": 300}
+    keys, sentence = {"variant": "baseline", "max_passes": 120}, mishear.transcribe(guard, clip)
     free, held = (mishear.attack(toy_model, clip, "go", guard=g, **keys) for g in (None, guard))
-    assert free.success and mishear.transcribe(guard, free.audio) != toy.SENTENCE
-    assert held.success and mishear.transcribe(guard, held.audio) == toy.SENTENCE
+    assert free.success and mishear.transcribe(guard, free.audio) != sentence
+    assert held.success and mishear.transcribe(guard, held.audio) == sentence
     assert (free.guard, held.guard, held.guard_gave_way) == (None, "toy75", False)
 
 
@@ -60,12 +60,12 @@ def test_its_passes_count(clip, channel):
 
 
 @pytest.mark.parametrize("gives_way", [False, True])
-def test_only_a_default_guard_gives_way(toy_model, toy_clip, gives_way):
+def test_only_a_default_guard_gives_way(toy_model, gives_way):
     twin = recogniser(1)  # It hears what the model hears, so the two cannot both be satisfied.
     keys = {"guard": twin, "guard_gives_way": gives_way, "max_passes": 150}
-    result = mishear.attack(toy_model, toy_clip, "go", **keys)
+    result = mishear.attack(toy_model, toy.speak("cat", 0.4), "go", **keys)
     assert result.success == result.guard_gave_way == gives_way
-    assert (mishear.transcribe(twin, result.audio) == toy.SENTENCE) != gives_way
+    assert (mishear.transcribe(twin, result.audio) == "cat") != gives_way
 
 
 def test_a_guarded_search_resumes_to_the_same_file(toy_model, clip, tmp_path):

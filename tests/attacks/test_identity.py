@@ -64,7 +64,13 @@ def test_every_key_of_a_spec_moves_its_identity(toy_clip):
     changes = {
         **{"target": "no", "variant": "baseline", "seed": 1, "method": "qin", "recipe": "paper"},
         **{"goal": "untargeted", "overrides": {"momentum": 0.5}, "steps": 9, "max_passes": 9},
-        **{"min_snr_db": 9, "min_peak_snr_db": 9, "penalty": "l2", "rooms": "neural", "trials": 2},
+        **{
+            "min_snr_db": 9,
+            "min_peak_snr_db": 9,
+            "penalty": "mask_excess",
+            "rooms": "neural",
+            "trials": 2,
+        },
         **{"channel": "codec", "defences": ["mp3"], "init": toy_clip, "guard_gives_way": True},
     }
     assert changes.keys() | {"guard", "witness"} == Spec.model_fields.keys()
