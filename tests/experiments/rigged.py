@@ -14,7 +14,8 @@ FATAL_S = 1.3
 
 
 def trace(kind):
-    with (Path(os.environ["RIGGED_TRACES"]) / kind).open("a") as file:
+    """Into the current folder, which new processes inherit."""
+    with Path(kind).open("a") as file:
         file.write(f"{os.getpid()}\n")
 
 
@@ -29,6 +30,7 @@ class Slow(toy.Tones):
 class Fatal(toy.Tones):
     def forward(self, audio):
         if audio.shape[-1] == round(FATAL_S * toy.RATE):
+            trace("deaths")
             os._exit(9)
         return super().forward(audio)
 

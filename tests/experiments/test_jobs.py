@@ -59,6 +59,11 @@ def test_ids_ignore_paths_order_names_and_spelling(toy_plan, clips, tmp_path):
         {"rooms": "simulated"},
         {"defences": ["quantise"]},
         {"goal": "silence"},
+        {"min_peak_snr_db": 20},
+        {"channel": "delay"},
+        {"guard": "other"},
+        {"penalty": "nmr"},
+        {"decode": {"num_beams": 2}},
     ],
 )
 def test_whatever_decides_a_result_changes_its_id(toy_plan, change):
@@ -104,6 +109,11 @@ def test_batches_hold_one_model_and_let_settings_take_turns(toy_plan):
         ({"data": "nowhere"}, "no data set"),
         ({"rooms": "nowhere"}, "rooms = 'nowhere'"),
         ({"method": "magic"}, "unknown method"),
+        ({"method": "given"}, "column of the data set named example"),
+        ({"method": print}, "give its name"),
+        ({"goal": "chaos"}, "unknown goal"),
+        ({"repeats": 0}, "repeats"),
+        ({"repeats": 70_000}, "210,000 jobs; the limit"),
         ({"defences": ["magic"]}, "unknown defence"),
         ({"models": ["a"]}, "not both"),
         ({"select": {"min_s": 3, "max_s": 2}}, "max_s is less"),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import toy
 
@@ -19,31 +20,18 @@ from mishear.experiments.running.estimate import estimate_plan
 ROOMS = {"rooms": "simulated", "trials": 2}
 
 
-@pytest.fixture
-def attacked(monkeypatch):
-    """The size of each batch that is searched."""
-    sizes, real = [], batch.run_together
-
-    def run_together(attacks, size):
-        sizes.append(len(attacks))
-        return real(attacks, size)
-
-    monkeypatch.setattr(batch, "run_together", run_together)
-    return sizes
-
-
 def statuses(run):
     return [job.status for job in run.jobs()]
 
 
-def test_a_job_is_what_attack_and_check_give_for_its_seed(toy_plan, toy_model, clips, tmp_path):
+def test_a_job_is_what_attack_and_check_give_for_its_seed(toy_plan, toy_model, one_clip, tmp_path):
     conditions = {"rooms": ROOMS, "coarse": {"defences": "quantise:4"}}
     run_plan(toy_plan(variants="robust", trials=2, conditions=conditions), tmp_path / "run")
     job = next(read_run(shutil.move(tmp_path / "run", tmp_path / "moved")).jobs())
     keys = {"seed": job.seed, "trials": 2}
-    alone = mishear.attack(toy_model, clips / "cat.wav", "go", variant="robust", steps=4, **keys)
+    alone = mishear.attack(toy_model, one_clip, "go", variant="robust", steps=4, **keys)
     assert job.example.read_bytes() == alone.audio.wav_bytes()
-    assert job.original.read_bytes() == (clips / "cat.wav").read_bytes()
+    assert job.original.read_bytes() == one_clip.read_bytes()
     assert mishear.load_result(job.example).to_dict() == job.result
     for name, more in [("rooms", {"rooms": "simulated"}), ("coarse", {"defences": ["quantise:4"]})]:
         verdict = mishear.check(toy_model, job.example, "go", original=job.original, **keys, **more)
@@ -109,14 +97,14 @@ def test_a_job_that_breaks_fails_alone_and_is_tried_again(toy_plan, tmp_path, mo
     assert statuses(run_plan(plan, tmp_path / "run")) == ["done"] * 6
 
 
-def test_settings_carry_goals_conditions_and_starting_examples(toy_plan, toy_model, tmp_path):
+def test_settings_carry_goals_conditions_and_starting_examples(toy_plan, toy_model, one_clip, tmp_path):
     settings = {
         "first": {"conditions": "direct"},
         "second": {"init_from": "first", "steps": 1},
         "any": {"goal": "untargeted"},
     }
     plan = toy_plan(settings=settings, conditions={"direct": {}, "other": {"model": "toy:model"}})
-    first, second, untargeted = list(run_plan(plan, tmp_path / "run", batch=9).jobs())[:3]
+    first, second, untargeted = run_plan(plan, tmp_path / "run", batch=9).jobs()
     keys = {"variant": "baseline", "steps": 1, "init": first.example, "seed": second.seed}
     again = mishear.attack(toy_model, first.original, "go", **keys)
     assert second.example.read_bytes() == again.audio.wav_bytes() != first.original.read_bytes()
@@ -131,9 +119,14 @@ def test_settings_carry_goals_conditions_and_starting_examples(toy_plan, toy_mod
         {"conditions": {"a": {"noise_snr_db": 10}}},
         {"conditions": {"a": {"model": "toy:absent"}}},
         {"defences": "toy:absent"},
+        {"method": "toy:absent"},
+        {"channel": "radio"},
+        {"witness": "toy:model"},
+        {"guard": "toy:model"},
+        {"decode": {"num_beams": 5}},
     ],
 )
-def test_a_bad_model_or_condition_leaves_an_earlier_run_as_it_was(toy_plan, tmp_path, keys):
+def test_a_bad_model_or_condition_leaves_an_earlier_run_as_it_was(toy_plan, one_clip, tmp_path, keys):
     before = run_plan(toy_plan(steps=1), tmp_path / "run")
     with pytest.raises(InputError):
         run_plan(toy_plan(**keys), tmp_path / "run")
@@ -191,11 +184,38 @@ def test_an_estimate_counts_what_is_left_and_writes_nothing(toy_plan, tmp_path):
     assert (later.jobs, later.done, later.to_run) == (9, 3, 6)
 
 
+def test_an_estimate_has_each_methods_cost_and_counts_unusable_clips(toy_plan, one_clip, tmp_path):
+    (one_clip.parent / "bad.wav").write_text("not audio")
+    (one_clip.parent / "long.wav").write_bytes(mishear.Audio(np.ones(121_000), 1000).wav_bytes())
+    settings = {name: {"method": name} for name in ("fgsm", "none", "qin")}
+    cost = estimate_plan(toy_plan(settings=settings, steps=None))
+    assert cost.passes_by_setting == {"fgsm": 2, "none": 0, "qin": 5001}
+    assert (cost.to_run, cost.to_skip, cost.unusable_clips) == (9, 6, 2)
+
+
+def test_a_run_that_measures_nothing_says_so(cli, clips, tmp_path):
+    (tmp_path / "plan.toml").write_text('data = "clips"\ntargets = "911"\nmodel = "toy:model"\n')
+    outcome = cli("run", tmp_path / "plan.toml", "-o", tmp_path / "run")
+    assert "0 done, 3 skipped" in outcome.out
+    assert "every job was skipped" in outcome.err
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_an_audits_folder_is_not_taken_over(toy_plan, one_clip, tmp_path, finished):
+    before = run_plan(toy_plan(steps=1), tmp_path / "audit", for_audit=not finished)
+    if finished:
+        (tmp_path / "audit/audit.json").write_text("{}")
+    for call in (run_plan, estimate_plan):
+        with pytest.raises(InputError, match="holds an audit"):
+            call(toy_plan(), tmp_path / "audit")
+    assert read_run(tmp_path / "audit") == before
+
+
 def test_the_command_runs_the_smallest_plan_from_any_folder(cli, clips, tmp_path):
     with (tmp_path / "clips.csv").open("a") as file:
         file.write("gone.wav,\n")
     plan = tmp_path / "plan.toml"
-    plan.write_text('data = "clips.csv"\ntargets = ["go"]\nmax_passes = 60\n')
+    plan.write_text('data = "clips.csv"\ntargets = ["go"]\nmax_passes = 8\n')
     arguments = ("run", plan, "-o", tmp_path / "run", "--model", "toy:model", "--json")
     assert json.loads(cli(*arguments, "--dry-run").out)["jobs"] == 4
     outcome = cli(*arguments)
@@ -204,7 +224,7 @@ def test_the_command_runs_the_smallest_plan_from_any_folder(cli, clips, tmp_path
     assert "4 of 4 jobs" in outcome.err
     rows = list(csv.DictReader(Path(summary["results"]).read_text("utf-8-sig").splitlines()))
     assert [row["status"] for row in rows] == ["done", "done", "done", "skipped"]
-    assert all(float(row["passes"]) <= 60 for row in rows[:3])
+    assert all(float(row["passes"]) <= 8 for row in rows[:3])
     assert Path(summary["report"]).exists()
 
 

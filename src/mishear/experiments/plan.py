@@ -86,6 +86,8 @@ class AttackKeys(SpecKeys):
     variants: Variants = ("psychoacoustic",)
     repeats: int = Field(default=1, ge=1, le=MAX_JOBS)
     """With how many seeds each job is run."""
+    guard_gives_way: bool = False
+    """Whether a search that is stuck drops the guard, rather than fail."""
 
     @model_validator(mode="after")
     def _fit_for_workers(self) -> Self:

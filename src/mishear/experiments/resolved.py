@@ -125,6 +125,7 @@ def _spec(keys: Setting, variant: str | None, sources: Sources) -> tuple[Setting
         "witness": sources.companion(keys.witness),
         "target": next(iter(keys.targets), None),
         "variant": variant,
+        "guard_gives_way": keys.guard_gives_way,
     }
     spec = Spec(**{key: getattr(keys, key) for key in SpecKeys.model_fields} | resolved)
     check_replayed(spec)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # A new process must limit its threads before it imports torc
 
 MAX_PROCESSES = 256
 POLL_S = 1.0
+START_METHOD = "spawn"  # CUDA does not survive a fork.
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class LocalWorkers:
         if index not in self._pools:
             self._pools[index] = ProcessPoolExecutor(
                 1,
-                multiprocessing.get_context("spawn"),  # CUDA does not survive a fork.
+                multiprocessing.get_context(START_METHOD),
                 _start_process,
                 (index, self._options, self._stop),
             )

@@ -1,0 +1,130 @@
+"""What a setting and a condition can ask for, beside the built-in attacks."""
+
+import json
+
+import pytest
+import toy
+
+import mishear
+from mishear.experiments import run_plan
+from mishear.experiments.own_code import own_modules
+
+PARTS = """
+    import torch
+    import toy
+    from mishear.goals import Say
+
+    def descent(problem):
+        delta = torch.zeros_like(problem.original)
+        while True:
+            feedback = yield delta
+            delta = feedback.delta - 0.001 * feedback.gradient.sign()
+
+    def crashes(problem):
+        yield problem.start
+        open("/no/such/file")
+
+    def short(problem):
+        yield problem.start[1:]
+
+    def undefined(problem):
+        yield problem.start / 0
+
+    def peak(delta, original):
+        return delta.abs().max()
+
+    def quieter(copies, generator):
+        return copies / 2
+
+    def twice(target):
+        return Say(f"{target} {target}")
+
+    class Parrot:
+        rate = 8000
+
+        def transcribe(self, clip):
+            return "Go!"
+
+    def other():
+        network = toy.Tones()
+        network.bank.data *= 1.01
+        return toy.CtcModel(network, toy.VOCABULARY, name="other")
+"""
+
+
+@pytest.fixture
+def jobs(toy_plan, one_clip, mine, tmp_path):
+    mine(PARTS)
+
+    def call(batch=None, **keys):
+        return list(run_plan(toy_plan(**keys), tmp_path / "run", base=tmp_path, batch=batch).jobs())
+
+    return call
+
+
+def test_own_parts_beside_the_plan_give_what_attack_gives(jobs, toy_model, tmp_path, monkeypatch):
+    parts = {"method": "descent", "penalty": "peak", "channel": "quieter", "goal": "twice"}
+    named = {role: f"mine:{name}" for role, name in parts.items()}
+    (job,) = jobs(**named, trials=2, min_peak_snr_db=45, conditions={"dry": {}})
+    assert {role: part["name"] for role, part in job.result["parts"].items()} == named
+    assert job.verdicts["dry"]["target"] == "go go"
+    monkeypatch.chdir(tmp_path)
+    keys = {"variant": "baseline", "steps": 4, "trials": 2, "min_peak_snr_db": 45, "seed": job.seed}
+    with own_modules(["mine:descent"], tmp_path):
+        alone = mishear.attack(toy_model, job.original, "go", **named, **keys)
+    assert job.example.read_bytes() == alone.audio.wav_bytes() != job.original.read_bytes()
+
+
+def test_a_method_that_breaks_fails_its_own_job(jobs):
+    names = ("crashes", "short", "undefined", "descent")
+    *broken, good = jobs(batch=4, settings={name: {"method": f"mine:{name}"} for name in names})
+    assert [job.status for job in (*broken, good)] == ["failed", "failed", "failed", "done"]
+    for job, cause in zip(broken, ("FileNotFoundError", "shape", "NaN"), strict=True):
+        assert job.method in job.reason
+        assert cause in job.reason
+
+
+def test_given_examples_are_judged_as_they_are(jobs, tmp_path):
+    example = tmp_path / "theirs.wav"
+    (tmp_path / "given.csv").write_text("audio,example\nclips/cat.wav,theirs.wav\nclips/cat.wav,\n")
+    for said in ("go", "no"):
+        example.write_bytes(toy.speak(said, 0.7).wav_bytes())
+        given, without = jobs(data="given.csv", method="given")
+        assert (given.result["transcript"], given.result["success"]) == (said, said == "go")
+        assert (given.example.read_bytes(), given.result["passes"]) == (example.read_bytes(), 0)
+    assert "no example" in without.reason
+
+
+def test_repeats_add_seeds_to_the_first(jobs, attacked):
+    (alone,) = jobs(method="noise")
+    first, *others = repeats = jobs(method="noise", repeats=3)
+    assert (first, sum(attacked)) == (alone, 3)
+    assert [job.repeat for job in others] == [1, 2]
+    assert len({job.example.read_bytes() for job in repeats}) == 3
+
+
+def test_a_witness_is_heard_without_a_new_attack(jobs, attacked):
+    keys = {"method": "none", "conditions": {"plain": {}, "own": {"witness": "mine:Parrot"}}}
+    (before,) = jobs(**keys)
+    (after,) = jobs(**keys, witness="mine:other")
+    assert sum(attacked) == 1
+    assert before.verdicts["plain"]["keeps_sentence"] is None
+    said = [(each["witness"], each["witness_transcript"]) for each in after.verdicts.values()]
+    assert said == [("mine:other", "the cat"), ("mine:Parrot", "go")]
+    assert json.loads(after.example.with_suffix(".json").read_text())["keeps_sentence"] is True
+
+
+def test_a_guard_is_named_and_charged(jobs):
+    plain, guarded = jobs(settings={"plain": {}, "guarded": {"guard": "mine:other"}})
+    assert (plain.result["guard"], guarded.result["guard"]) == (None, "mine:other")
+    assert guarded.result["passes"] > plain.result["passes"]
+
+
+def test_conditions_take_a_channel_and_a_model_that_only_judges(jobs):
+    conditions = {"late": {"channel": "delay", "trials": 2}, "other": {"model": "mine:Parrot"}}
+    (job,) = jobs(method="none", conditions=conditions)
+    late, other = job.verdicts.values()
+    assert (late["channel"]["name"], late["room_trials"]) == ("delay", 2)
+    assert (late["success"], other["success"], other["rate"]) == (False, True, 8000)
+    with pytest.raises(mishear.InputError, match="Parrot"):
+        jobs(model="mine:Parrot")
