@@ -68,7 +68,9 @@ def test_a_run_resumes_mid_attack_after_a_kill_and_a_sigterm(clips, tmp_path, tr
     assert not list((tmp_path / "run").rglob("*.checkpoint"))
 
 
-def test_a_job_that_kills_its_worker_fails_alone(toy_plan, clips, tmp_path, traces, quick_processes):
+def test_a_job_that_kills_its_worker_fails_alone(
+    toy_plan, clips, tmp_path, traces, quick_processes
+):
     (clips / "a.wav").write_bytes(toy.speak(seconds=1.3).wav_bytes())
     run = run_plan(toy_plan(model="rigged:fatal"), tmp_path / "run", jobs=2, batch=2)
     fatal, *others = run.jobs()

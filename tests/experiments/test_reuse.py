@@ -79,8 +79,14 @@ def test_a_clip_that_is_overwritten_meanwhile_is_not_attacked(run, one_clip):
     ("keys", "former_id"),
     [
         ({}, "f267f91518639d3e"),
-        ({"variants": "combined", "overrides": {"air": {"t60_s": [0.3, 0.4]}}, "seed": 3}, "133176b89b78b3a3"),
-        ({"recipe": "paper", "method": "qin", "defences": "quantise", "min_snr_db": 20}, "73f2c206b40d995f"),
+        (
+            {"variants": "combined", "overrides": {"air": {"t60_s": [0.3, 0.4]}}, "seed": 3},
+            "133176b89b78b3a3",
+        ),
+        (
+            {"recipe": "paper", "method": "qin", "defences": "quantise", "min_snr_db": 20},
+            "73f2c206b40d995f",
+        ),
     ],
 )
 def test_seeds_are_those_of_format_1(toy_plan, tmp_path, keys, former_id):

@@ -97,7 +97,9 @@ def test_a_job_that_breaks_fails_alone_and_is_tried_again(toy_plan, tmp_path, mo
     assert statuses(run_plan(plan, tmp_path / "run")) == ["done"] * 6
 
 
-def test_settings_carry_goals_conditions_and_starting_examples(toy_plan, toy_model, one_clip, tmp_path):
+def test_settings_carry_goals_conditions_and_starting_examples(
+    toy_plan, toy_model, one_clip, tmp_path
+):
     settings = {
         "first": {"conditions": "direct"},
         "second": {"init_from": "first", "steps": 1},
@@ -126,7 +128,9 @@ def test_settings_carry_goals_conditions_and_starting_examples(toy_plan, toy_mod
         {"decode": {"num_beams": 5}},
     ],
 )
-def test_a_bad_model_or_condition_leaves_an_earlier_run_as_it_was(toy_plan, one_clip, tmp_path, keys):
+def test_a_bad_model_or_condition_leaves_an_earlier_run_as_it_was(
+    toy_plan, one_clip, tmp_path, keys
+):
     before = run_plan(toy_plan(steps=1), tmp_path / "run")
     with pytest.raises(InputError):
         run_plan(toy_plan(**keys), tmp_path / "run")

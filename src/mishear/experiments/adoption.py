@@ -7,13 +7,19 @@ identity is noted under `adopted/`, and from then on a change runs the job again
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from mishear.attacks.resolve import search_version
 from mishear.channel.air import JUDGE_VERSION
-from mishear.experiments.folder import FORMAT, RunFolder, read_stored
+from mishear.errors import InputError
+from mishear.experiments.folder import FORMAT, Record, RunFolder, read_stored
 from mishear.experiments.jobs import PlannedJob
-from mishear.experiments.repair import attacked_original
 from mishear.experiments.store import Run
 from mishear.files import strict_json, write_atomically
+from mishear.inputs.audio import load_audio
+
+_DECODERS_DIFFER = 0.1
+"""By less than this share of the amplitude, and of a second in length."""
 
 
 @dataclass
@@ -61,11 +67,27 @@ class Adoption:
         same = (
             search_version(job.setting.spec) == JUDGE_VERSION == 1
             and (record.result or {}).get("model_revision") == job.setting.identities.revision
-            and attacked_original(job.clip, record) is not None
+            and self._had_the_clip(job, record)
         )
         if same:
             self._new[job.key] = job.entry.id
         return same
+
+    def _had_the_clip(self, job: PlannedJob, record: Record) -> bool:
+        """Not sample for sample, since format 1 read lossy files with other decoders."""
+        if not (record.result and record.original_sha256):
+            return False
+        if not self.folder.holds_original(record.original_sha256):
+            return True  # It is written again, or else the job runs again.
+        then = load_audio(self.folder.original(record.original_sha256))
+        try:
+            now = job.clip.load().resampled(then.rate)
+        except InputError:
+            return False
+        length = min(len(then.samples), len(now.samples))
+        error = np.linalg.norm(then.samples[:length] - now.samples[:length])
+        as_long = abs(then.duration_s - now.duration_s) < _DECODERS_DIFFER
+        return as_long and bool(error < _DECODERS_DIFFER * np.linalg.norm(then.samples))
 
     def _stands_for(self, old_id: str, identity: str) -> bool:
         return (read_stored(self.folder.adoption(old_id)) or {}).get("identity") == identity

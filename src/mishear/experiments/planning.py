@@ -20,6 +20,7 @@ from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
 from mishear.experiments.sources import Sources, digest
 from mishear.files import strict_json, write_atomically
+from mishear.inputs.census import take_census
 from mishear.inputs.datasets import Clip, read_clips
 
 _CLIPS_A_CALL = 8
@@ -64,6 +65,7 @@ def plan_run(
 ) -> Iterator[PlannedRun]:
     """Start the workers and list the jobs. The folder is read; with `keep` it is added to."""
     resolved, plan = opened.resolved, opened.resolved.plan
+    meter.say(take_census(opened.clips).describe())
     most = count_jobs(resolved, opened.clips if plan.select == Selection() else opened.clips[:1])
     with closing(
         _open_workers(options, folder.path if folder and keep else None, meter)

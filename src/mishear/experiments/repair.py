@@ -28,11 +28,11 @@ def repair(folder: RunFolder, job: PlannedJob) -> None:
     if not read_stored(folder.example(job_id).with_suffix(".json"), RESULT_FORMAT):
         folder.write_result(job_id, record)
     lost = not folder.holds_original(record.original_sha256)
-    if lost and (original := attacked_original(job.clip, record)):
+    if lost and (original := _attacked_original(job.clip, record)):
         write_atomically(folder.original(original.sha256()), original.wav_bytes())
 
 
-def attacked_original(clip: Clip, record: Record) -> Audio | None:
+def _attacked_original(clip: Clip, record: Record) -> Audio | None:
     """The clip at the model's rate, if those are the samples that the record's attack had."""
     with suppress(InputError):
         if record.result:

@@ -68,7 +68,7 @@ def _draw(
     # Each clip's place follows from its own name: the list's order does not matter, a larger
     # number keeps the clips of a smaller one, and no file is opened before its turn.
     def place(index: int) -> tuple[str, str]:
-        return digest(seed, clips[index].path.stem, clips[index].span_s), clips[index].name
+        return digest(seed, clips[index].path.stem, clips[index].part), clips[index].name
 
     for index in sorted(range(len(clips)), key=place):
         if obstacle := _obstacle(clips[index], selection):

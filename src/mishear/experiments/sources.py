@@ -31,6 +31,7 @@ class Samples:
     digest: str | None = None
     """None if it could not be read."""
     duration_s: float = 0.0
+    silent: bool = False
 
 
 @dataclass
@@ -80,13 +81,14 @@ class Sources:
             content = self._content(clip.path) if clip.path.is_file() else None
         except (OSError, InputError):
             content = None
-        return digest(content, clip.span_s) if content else digest("unreadable", clip.name)
+        return digest(content, clip.part) if content else digest("unreadable", clip.name)
 
     def samples(self, clip: Clip) -> Samples:
         if clip not in self._samples:
             try:
                 audio = clip.load()
-                self._samples[clip] = Samples(samples_digest(audio), audio.duration_s)
+                silent = not audio.pcm16().any()
+                self._samples[clip] = Samples(samples_digest(audio), audio.duration_s, silent)
             except InputError:
                 self._samples[clip] = Samples()
         return self._samples[clip]

@@ -23,7 +23,7 @@ from mishear.experiments.resolved import PlannedSetting
 from mishear.experiments.running.pools import WorkerOptions, call_each
 from mishear.experiments.running.worker import Worker
 from mishear.experiments.sources import Sources
-from mishear.inputs.audio import Audio
+from mishear.inputs.audio import MIN_CLIP_S, Audio
 from mishear.models.base import FORWARD_PASSES
 
 _TIMED_STEPS = 3
@@ -104,10 +104,10 @@ def _cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
 
 
 def _is_usable(job: PlannedJob, sources: Sources) -> bool:
-    clip, start = job.samples
+    clip, (_, start) = sources.samples(job.clip), job.samples
     needs_start = job.start or (job.entry.method == "given" and not job.starts_from)
-    fits = sources.samples(job.clip).duration_s <= (job.setting.identities.max_s or math.inf)
-    return bool(clip and fits and (start or not needs_start))
+    fits = MIN_CLIP_S <= clip.duration_s <= (job.setting.identities.max_s or math.inf)
+    return bool(fits and not clip.silent and (start or not needs_start))
 
 
 def _passes(job: PlannedJob, search: float, store: RunFolder | None) -> float:
