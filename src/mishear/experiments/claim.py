@@ -60,6 +60,8 @@ def earlier_run(path: Path) -> Run | None:
 
 def _holds_jobs(path: Path) -> bool:
     """The mark of a run folder whose index is lost."""
+    if all((path / name).exists() for name in (".lock", *SUBFOLDERS)):
+        return True
     name = "[0-9a-f]" * 16
     return any(any(path.glob(each)) for each in (f"jobs/{name}.json", f"examples/{name}.*"))
 

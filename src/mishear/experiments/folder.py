@@ -122,7 +122,8 @@ class RunFolder:
             return Record()
         if stored := read_stored(path):
             record = Record(**{key: stored[key] for key in stored.keys() & vars(Record()).keys()})
-            if "status" in stored and (record.status != "done" or record.result):
+            has_result = isinstance(record.result, dict) and isinstance(record.judged, dict)
+            if has_result or stored.get("status") in ("pending", "skipped", "failed"):
                 return record
         return Record(reason="its record is damaged: run the plan again")
 

@@ -18,7 +18,7 @@ from mishear.experiments.resolved import ResolvedPlan, resolve_plan
 from mishear.experiments.running.pools import LocalWorkers, WorkerOptions, Workers, call_each
 from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
-from mishear.experiments.sources import Sources, digest
+from mishear.experiments.sources import Sources, digest, load_as_planned
 from mishear.files import strict_json, write_atomically
 from mishear.inputs.census import take_census
 from mishear.inputs.datasets import Clip, read_clips
@@ -128,16 +128,20 @@ def _reader(
     stored = (read_stored(folder.transcripts) if folder else None) or {"format": FORMAT}
     known: dict[str, str | None] = stored.setdefault("transcripts", {})
     models = {setting.identities.model: setting.model for setting in resolved.settings}
+    samples = resolved.sources.samples
 
     def key(model_id: str, clip: Clip) -> str:
-        return digest(model_id, resolved.sources.samples(clip).digest)
+        return digest(model_id, samples(clip).digest)
 
     def read(drawn: Sequence[Clip]) -> list[list[str | None]]:
         for model_id, model in models.items():
             unread = [clip for clip in drawn if key(model_id, clip) not in known]
             size = max(1, min(_CLIPS_A_CALL, len(unread) // workers.capacity()))
             parts = [unread[start : start + size] for start in range(0, len(unread), size)]
-            calls = ((model, [clip.load() for clip in part]) for part in parts)
+            calls = (
+                (model, [load_as_planned(clip, samples(clip).digest) for clip in part])
+                for part in parts
+            )
             for index, texts in call_each(workers, transcribe, calls):
                 keys = (key(model_id, clip) for clip in parts[index])
                 known.update(zip(keys, texts, strict=True))

@@ -14,6 +14,10 @@ from mishear.inputs.datasets import Clip
 from mishear.results import RESULT_FORMAT
 
 
+def has_result_file(folder: RunFolder, job_id: str) -> bool:
+    return bool(read_stored(folder.example(job_id).with_suffix(".json"), RESULT_FORMAT))
+
+
 def repair(folder: RunFolder, job: PlannedJob) -> None:
     """Write again what follows from other files, and drop what can only mislead."""
     job_id = job.entry.id
@@ -25,7 +29,7 @@ def repair(folder: RunFolder, job: PlannedJob) -> None:
     if not folder.holds_example(job_id, record):
         folder.write_record(job_id, Record(reason="its example was damaged or deleted"))
         return
-    if not read_stored(folder.example(job_id).with_suffix(".json"), RESULT_FORMAT):
+    if not has_result_file(folder, job_id):
         folder.write_result(job_id, record)
     lost = not folder.holds_original(record.original_sha256)
     if lost and (original := _attacked_original(job.clip, record)):

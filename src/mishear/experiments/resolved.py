@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from mishear.attacks.replay import check_replayed
 from mishear.attacks.resolve import full_goal, full_recipe, own_parts
@@ -116,7 +116,7 @@ def _asked_variant(plan: Plan, setting: str, variant: str) -> str | None:
 def _spec(keys: Setting, variant: str | None, sources: Sources) -> tuple[Setting, Spec]:
     keys = keys.changed({"targets": list(dict.fromkeys(map(normalise_target, keys.targets)))})
     built_in = keys.recipe in ("fast", "paper")
-    resolved = {
+    resolved: dict[str, Any] = {
         "recipe": keys.recipe if built_in else str(sources.path(keys.recipe)),
         "rooms": sources.rooms(keys.rooms),
         "init": sources.existing(keys.init, "init"),

@@ -11,7 +11,7 @@ from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.plan import Plan
 from mishear.experiments.planning import PlannedRun, is_finished, open_plan, plan_run
 from mishear.experiments.progress import Meter, RunProgress
-from mishear.experiments.repair import repair
+from mishear.experiments.repair import has_result_file, repair
 from mishear.experiments.running.dispatch import Dispatcher
 from mishear.experiments.running.pools import WorkerOptions
 from mishear.experiments.store import Run, read_run
@@ -49,9 +49,7 @@ def run_plan(
         ) as store,
         plan_run(opened, options, store, meter, keep=True) as planned,
     ):
-        for job in planned.jobs:
-            repair(store, job)
-        unfinished = [job for job in planned.jobs if not is_finished(job, store)]
+        unfinished = [job for job in planned.jobs if _needs_work(store, job)]
         if outdated := _count_outdated(store, unfinished):
             meter.say(
                 f"Jobs that run again, since their weights, code, samples or mishear's search "
@@ -63,6 +61,14 @@ def run_plan(
             unfinished
         )
         return read_run(folder)
+
+
+def _needs_work(store: RunFolder, job: PlannedJob) -> bool:
+    """Once all has been mended that needs no worker."""
+    if is_finished(job, store) and has_result_file(store, job.entry.id):
+        return False
+    repair(store, job)
+    return not is_finished(job, store)
 
 
 def _count_outdated(store: RunFolder, unfinished: Sequence[PlannedJob]) -> int:

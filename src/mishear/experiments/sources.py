@@ -20,7 +20,15 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def samples_digest(audio: Audio) -> str:
+def load_as_planned(clip: Clip, samples: str | None) -> Audio:
+    """A job's id holds its samples, so no others may be attacked under it."""
+    audio = clip.load()
+    if _samples_digest(audio) != samples:
+        raise InputError(f"{clip.name} has changed since the run began: run the same command again")
+    return audio
+
+
+def _samples_digest(audio: Audio) -> str:
     return digest(audio.rate, hashlib.sha256(audio.samples.tobytes()).hexdigest())
 
 
@@ -88,7 +96,7 @@ class Sources:
             try:
                 audio = clip.load()
                 silent = not audio.pcm16().any()
-                self._samples[clip] = Samples(samples_digest(audio), audio.duration_s, silent)
+                self._samples[clip] = Samples(_samples_digest(audio), audio.duration_s, silent)
             except InputError:
                 self._samples[clip] = Samples()
         return self._samples[clip]

@@ -12,9 +12,8 @@ from mishear.experiments.folder import Record, RunFolder
 from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.running.batch import JobOrder, Receipt, fault
 from mishear.experiments.running.pools import Workers
-from mishear.experiments.sources import samples_digest
+from mishear.experiments.sources import load_as_planned
 from mishear.inputs.audio import Audio, load_audio
-from mishear.inputs.datasets import Clip
 
 _TRIES = 2
 """How often a job may be under way in a worker that dies, without getting further in between."""
@@ -61,11 +60,11 @@ class Dispatcher:
             return JobOrder(job)
         if job.entry.goal == "target" and job.entry.target is None:
             raise InputError("the clip has no target, and neither has the plan")
-        return JobOrder(job, _as_planned(job.clip, job.samples[0]), self._starting_example(job))
+        return JobOrder(job, load_as_planned(job.clip, job.samples[0]), self._starting_example(job))
 
     def _starting_example(self, job: PlannedJob) -> Audio | None:
         if job.start:
-            return _as_planned(job.start, job.samples[1])
+            return load_as_planned(job.start, job.samples[1])
         if not job.starts_from:
             if job.entry.method == "given":
                 raise InputError("the data set names no example for the clip")
@@ -116,14 +115,6 @@ class Dispatcher:
         if done := self.folder.has_example(job.entry.id):
             self.folder.checkpoint(job.entry.id).unlink(missing_ok=True)
         self.on_settled(done)
-
-
-def _as_planned(clip: Clip, samples: str | None) -> Audio:
-    """A job's id holds its samples, so no others may be attacked under it."""
-    audio = clip.load()
-    if samples_digest(audio) != samples:
-        raise InputError(f"{clip.name} has changed since the run began: run the same command again")
-    return audio
 
 
 def batches(jobs: Sequence[PlannedJob], size: int) -> Iterator[Batch]:

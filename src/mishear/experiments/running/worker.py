@@ -118,7 +118,7 @@ def warm_up(worker: Worker, settings: Sequence[PlannedSetting]) -> Readiness:
     """Load the models and own parts, and refuse what no clip could be run with."""
     # First of all: an own part that has been called may hold other values than it was written with.
     identities = [_identify(worker, setting) for setting in settings]
-    conditions = {}
+    conditions: dict[tuple[str, str], tuple[PlannedSetting, Condition]] = {}
     for setting in settings:
         _try_attack(worker.model(setting.model), worker.spec(setting))
         conditions |= {(setting.label, k): (setting, c) for k, c in setting.conditions.items()}
