@@ -110,6 +110,8 @@ def _start(setting: PlannedSetting, clip: Clip) -> Clip | None:
 
 def _targets(setting: PlannedSetting, clip: Clip) -> list[str | None]:
     """A clip with no target at all still gets a job, whose row says so."""
+    if setting.spec.goal == "breaking":  # It is measured against what is really said.
+        return [normalise(clip.text or "") or None]
     if not setting.takes_target:
         return [None]
     return [normalise(clip.target)] if clip.target else [*setting.keys.targets] or [None]

@@ -21,7 +21,7 @@ from mishear.inputs.audio import Audio
 from mishear.models import traits
 from mishear.models.base import NumericalFailure, Recogniser, Transcriber
 from mishear.models.decode import with_decoding
-from mishear.models.load import choose_device, load_model
+from mishear.models.load import choose_device, load_model, load_transcriber
 from mishear.witness import Witness, call_witness
 
 CUDA_BATCH = 8
@@ -104,7 +104,7 @@ class Worker:
             return with_decoding(plain.model, spec.decode)
         where: dict[str, Any] = {"device": self.device, "trust": self.trust}
         source = list(spec.name) if len(spec.name) > 1 else spec.name[0]
-        return load_model(source, revision=spec.revision, language=spec.language, **where)
+        return load_transcriber(source, revision=spec.revision, language=spec.language, **where)
 
 
 @dataclass(frozen=True)
