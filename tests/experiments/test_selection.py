@@ -59,3 +59,11 @@ def test_too_few_clips_are_refused_with_the_counts(corpus):
         choose(corpus, clips=20, correct=True)
     with pytest.raises(InputError, match="has no text"):
         choose([Clip("0", corpus[0].path)], correct=True)
+
+
+def test_the_english_normaliser_lets_a_written_reference_match(corpus):
+    clips = [Clip("0", corpus[0].path, "Mr. Smith paid $25.")]
+    spelled = lambda _: [["mister smith paid twenty five dollars"]]  # noqa: E731
+    assert select_clips(clips, Selection(correct=True), 0, spelled, "english")[0] == clips
+    with pytest.raises(InputError, match="1 misread"):
+        select_clips(clips, Selection(correct=True), 0, spelled)

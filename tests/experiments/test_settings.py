@@ -10,6 +10,7 @@ from mishear.experiments import run_plan
 from mishear.experiments.own_code import own_modules
 
 PARTS = """
+    import copy
     import torch
     import toy
     from mishear.goals import Say
@@ -44,6 +45,20 @@ PARTS = """
 
         def transcribe(self, clip):
             return "Go!"
+
+    class Prompted(toy.CtcModel):
+        decode_keys, decoding = ("prompt",), {}
+
+        def with_decoding(self, settings):
+            twin = copy.copy(self)
+            twin.decoding = settings
+            return twin
+
+        def transcribe(self, clip):
+            return self.decoding.get("prompt") or super().transcribe(clip)
+
+    def prompted():
+        return Prompted(toy.Tones(), toy.VOCABULARY, name="prompted")
 
     def other():
         network = toy.Tones()
@@ -128,3 +143,12 @@ def test_conditions_take_a_channel_and_a_model_that_only_judges(jobs):
     assert (late["success"], other["success"], other["rate"]) == (False, True, 8000)
     with pytest.raises(mishear.InputError, match="Parrot"):
         jobs(model="mine:Parrot")
+
+
+def test_a_decoder_is_set_for_the_plan_and_changed_in_a_condition(jobs):
+    conditions = {"same": {}, "changed": {"decode": {"prompt": "go"}}}
+    keys = {"model": "mine:prompted", "method": "none", "conditions": conditions}
+    (job,) = jobs(**keys, decode={"prompt": "no"})
+    read = [(each["transcript"], each["decoding"]) for each in (job.result, *job.verdicts.values())]
+    assert read == [(text, {"prompt": text}) for text in ("no", "no", "go")]
+    assert job.model == "mine:prompted (prompt=no)"
