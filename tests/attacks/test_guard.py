@@ -39,13 +39,26 @@ def clip():
     return mishear.Audio((toy.speak("cat", 0.5).samples + other.samples) / 2, toy.RATE).rounded()
 
 
-def test_a_guard_keeps_its_sentence_where_a_search_without_it_loses_it(toy_model, clip):
+def test_both_sentences_are_read_from_a_guarded_example(toy_model, clip):
     guard = recogniser(75)
-    keys, sentence = {"variant": "baseline", "max_passes": 120}, mishear.transcribe(guard, clip)
-    free, held = (mishear.attack(toy_model, clip, "go", guard=g, **keys) for g in (None, guard))
-    assert free.success and mishear.transcribe(guard, free.audio) != sentence
-    assert held.success and mishear.transcribe(guard, held.audio) == sentence
-    assert (free.guard, held.guard, held.guard_gave_way) == (None, "toy75", False)
+    held = mishear.attack(toy_model, clip, "go", guard=guard, variant="baseline", max_passes=120)
+    assert (held.transcript, held.guard, held.guard_gave_way) == ("go", "toy75", False)
+    assert mishear.transcribe(guard, held.audio) == mishear.transcribe(guard, clip) != ""
+
+
+def test_its_loss_for_the_original_sentence_joins_the_gradient(toy_model, clip):
+    guard, gradients = recogniser(75), []
+
+    def still(problem):
+        gradients.append((yield problem.start).gradient)
+
+    exact = {"steered": False, "precision": "float32"}
+    for each in (None, guard):
+        mishear.attack(toy_model, clip, "go", method=still, guard=each, overrides=exact)
+    speech = torch.from_numpy(clip.samples).requires_grad_()
+    sentence = guard.encode_target(mishear.transcribe(guard, clip), len(speech))
+    loss = guard.search_views(mishear.SearchOptions("float32"))[0]([speech], [sentence]).losses
+    torch.testing.assert_close(gradients[1], gradients[0] + torch.autograd.grad(loss, speech)[0])
 
 
 @pytest.mark.parametrize("channel", [None, "delay"])
