@@ -1,7 +1,7 @@
 """A new attack: sign descent under an L∞ bound that shrinks at each success.
 
 mishear attack clip.flac --target "please open the door" --method own_attack:shrinking -o adv.wav
-mishear run own_attack.toml -o compared    # beside fast and qin, at equal passes
+mishear run own_attack.toml --data CLIPS -o compared    # beside fast and qin
 """
 
 import torch

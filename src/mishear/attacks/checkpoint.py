@@ -64,10 +64,11 @@ class Checkpoint:
         if not self.matches():
             return
         header = self._header()
+        stored = header["values"] | safetensors.torch.load(self.path.read_bytes())
+        if stored["search.delta"].shape != states["search"].delta.shape:
+            return  # A job of format 1 was known by its file, which may now decode to more samples.
         same_search = header.get("search_version", 1) == self.search_version
-        for key, value in (
-            header["values"] | safetensors.torch.load(self.path.read_bytes())
-        ).items():
+        for key, value in stored.items():
             name, field = key.split(".")
             if hasattr(states.get(name), field) and (same_search or name != "stepper"):
                 setattr(states[name], field, _like(getattr(states[name], field), value))
