@@ -89,3 +89,12 @@ def test_a_steered_search_in_bfloat16_follows_float32_despite_huge_attention_sco
     wanted_logits, wanted_gradient = searched(torch.float32, STEERING)
     assert error(logits, wanted_logits) < 0.05 < error(searched(torch.bfloat16, EXACT)[0], logits)
     assert torch.cosine_similarity(gradient, wanted_gradient, dim=0) > 0.99
+
+
+@pytest.mark.parametrize("damping", [EXACT, STEERING])
+def test_positions_with_one_channel_in_each_group_are_computed_in_bfloat16(damping):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "conv_dim": (16,) * 7}
+    config = transformers.Wav2Vec2Config(**sizes, num_hidden_layers=1, num_attention_heads=2)
+    network, clip = transformers.Wav2Vec2ForCTC(config).eval(), torch.randn(16_000)
+    (logits,) = TunedWav2Vec2(network, False, torch.bfloat16)([clip], damping)
+    assert error(logits, network(clip[None]).logits[0]) < 0.05

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded up.
+_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
 _CACHED_FRAMES = 256  # Their products stay in the processor's cache, and in memory already mapped.
 
 
@@ -38,15 +38,15 @@ class _ByteMatrix:
         """The product, and a factor for each row that it has yet to be multiplied by."""
         # Positive floats sort as their bits do, and integers are quicker to compare.
         peaks = rows.abs().view(torch.int16).amax(-1, keepdim=True).view(torch.bfloat16)
-        gains = _LEVELS / peaks.clamp_min(1e-30)
-        levels = (rows * gains).round_().to(torch.int8)
+        factors = peaks.clamp_min_(1e-30).div_(_LEVELS)
+        levels = (rows / factors).round_().to(torch.int8)
         # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
         unsigned = levels.view(torch.uint8).bitwise_xor_(128)
         weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, torch.bfloat16)
         product = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
         )
-        return product, gains.reciprocal()
+        return product, factors
 
 
 class _ThroughLayer(torch.autograd.Function):

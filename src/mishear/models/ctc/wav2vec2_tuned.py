@@ -6,7 +6,7 @@ length share a batch without affecting each other.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -134,9 +134,7 @@ class _SearchNetwork:
         self._norms = [frozen(getattr(layer, "layer_norm", torch.nn.Identity())) for layer in rest]
         self._projection = frozen(base.feature_projection)
         self._on_gpu = network.device.type == "cuda"
-        on_cpu = quick_layers.QuickPositional if quick else partial(_Convolution, dtype=dtype)
-        positional = _LongConvolution if self._on_gpu else on_cpu
-        self._position = positional(base.encoder.pos_conv_embed.conv)
+        self._position = _positional(base.encoder.pos_conv_embed.conv, dtype, quick)
         self._encoder_norm = frozen(base.encoder.layer_norm)
         self._layers = frozen(base.encoder.layers)
         if refined:
@@ -200,6 +198,13 @@ class _SearchNetwork:
 
     def _valid(self, frames: Tensor, padded: Tensor) -> Tensor:
         return (torch.arange(padded.shape[1]) < frames[:, None]).to(self._device)
+
+
+def _positional(conv: Any, dtype: torch.dtype, quick: bool) -> Callable[[Tensor], Tensor]:
+    # In bfloat16, oneDNN never returns from so long a convolution with one channel in each group.
+    if conv.weight.is_cuda or (dtype != torch.float32 and conv.groups == conv.in_channels):
+        return _LongConvolution(conv)
+    return quick_layers.QuickPositional(conv) if quick else _Convolution(conv, dtype)
 
 
 def _unbiased(linear: torch.nn.Linear) -> torch.nn.Linear:
