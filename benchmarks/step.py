@@ -1,23 +1,33 @@
 """What a step costs, against a plain loop and the processor's peak: python benchmarks/step.py
 
 `--lengths` gives time and memory at 3, 10 and 30 s instead, and `--batches` the throughput of
-attack_many on clips of unequal length. The clip is the demo's, repeated to length.
+attack_many on clips of unequal length. `--against CHECKOUT` compares this source with another's,
+a step of each in turn, so that other work on the machine slows both alike. The clip is the demo's,
+repeated to length.
 """
 
 import argparse
+import json
 import multiprocessing
+import os
 import resource
 import statistics
+import string
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import resources
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
+from huggingface_hub import try_to_load_from_cache
 from torch.utils.flop_counter import FlopCounterMode
-from transformers import AutoModelForCTC
 
 import mishear
 from mishear.models.base import SearchOptions, search_dtype
@@ -25,6 +35,7 @@ from mishear.models.load import choose_device
 from mishear.models.names import DEFAULT_MODEL
 
 TARGET = "please open the door"
+SEARCHES = (("paper", "baseline"), ("fast", "psychoacoustic"), ("fast", "combined"))
 
 
 def clip(seconds: float) -> mishear.Audio:
@@ -62,7 +73,7 @@ def step_s(
 
 def plain_step_s(name: str, device: torch.device) -> float:
     """Adam on the model as it loads, in float32, with a separate decode."""
-    network = AutoModelForCTC.from_pretrained(name).eval().to(device)
+    network = transformers.AutoModelForCTC.from_pretrained(name).eval().to(device)
     speech = torch.from_numpy(clip(3).samples).to(device)[None]
     delta = torch.zeros_like(speech, requires_grad=True)
     adam, labels = torch.optim.Adam([delta], 0.002), torch.arange(5, 25, device=device)[None]
@@ -83,30 +94,88 @@ def plain_step_s(name: str, device: torch.device) -> float:
 def compare(name: str, device: torch.device) -> None:
     model, plain_s = mishear.load_model(name, device=device), plain_step_s(name, device)
     print(f"plain float32 step, 3 s clip: {plain_s:.3f} s")
-    for recipe, variant in (
-        ("paper", "baseline"),
-        ("fast", "psychoacoustic"),
-        ("fast", "combined"),
-    ):
+    for recipe, variant in SEARCHES:
         ours_s = step_s(model, 3, 12, recipe=recipe, variant=variant)
         print(f"{recipe} {variant} step: {ours_s:.3f} s, {plain_s / ours_s:.1f} times as fast")
 
-    (view,) = model.search_views(SearchOptions(steered=True))
     speech = torch.from_numpy(clip(3).samples).requires_grad_()
     target = model.encode_target(TARGET, len(speech))
 
-    def one_pass() -> None:
+    def one_pass(precision: str) -> None:
+        view = model.search_views(SearchOptions(precision, steered=True))[0]
         torch.autograd.grad(view([speech], [target]).losses.sum(), speech)
 
     with FlopCounterMode(display=False) as counter:
-        one_pass()
-    pass_s, dtype = median_s(one_pass), search_dtype("auto", device)
+        one_pass("float32")  # The counter does not know oneDNN's packed products.
+    pass_s, dtype = median_s(lambda: one_pass("auto")), search_dtype("auto", device)
     size = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=device).to(dtype)
     peak = 2 * size**3 / median_s(lambda: (matrix @ matrix)[0, 0].item())
     flops = counter.get_total_flops()
     print(f"pass: {pass_s:.3f} s for {flops / 1e9:.0f} GFLOP, {flops / pass_s / peak:.0%} of the")
     print(f"  {dtype} matrix-multiply peak of {peak / 1e9:.0f} GFLOP/s")
+
+
+def paced(name: str, device: torch.device, steps: int) -> None:
+    """Print each step's processor and wall time, and wait for a line before the next."""
+    model, began = mishear.load_model(name, device=device), np.zeros(2)
+
+    def hand_over(_: mishear.Progress) -> None:
+        print(*(np.array([time.process_time(), time.perf_counter()]) - began), flush=True)
+        input()
+        began[:] = time.process_time(), time.perf_counter()
+
+    for recipe, variant in SEARCHES:
+        options = {"recipe": recipe, "variant": variant, "steps": steps, "trials": 1}
+        mishear.attack(model, clip(3), TARGET, progress=hand_over, **options)
+
+
+def against(other: Path, name: str, device: torch.device, steps: int) -> None:
+    if not (other / "src" / "mishear").is_dir():
+        sys.exit(f"{other} is no checkout of mishear")
+    command = [sys.executable, __file__, "--paced", f"--model={name}", f"--device={device}"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+
+    def start(checkout: Path) -> subprocess.Popen:
+        source = {"PYTHONPATH": str(checkout.resolve() / "src")}
+        return subprocess.Popen([*command, f"--steps={steps}"], env=os.environ | source, **pipes)
+
+    def times(process: subprocess.Popen, *, waiting: bool) -> np.ndarray:
+        if waiting:
+            process.stdin.write("\n")
+        line = process.stdout.readline()
+        return np.array(line.split(), float) if line else sys.exit("a search ended early")
+
+    with start(other) as theirs, start(Path(__file__).parents[1]) as ours:
+        for number, (recipe, variant) in enumerate(SEARCHES):
+            turns = [
+                [times(each, waiting=number + step > 0) for each in (theirs, ours)]
+                for step in range(steps)
+            ]
+            medians = np.median(turns[2:], axis=0).T  # The first steps pack the weights.
+            for clock, (there_s, here_s) in zip(("processor", "wall"), medians, strict=True):
+                print(
+                    f"{recipe} {variant} step, {clock} time: {there_s:.3f} s there, "
+                    f"{here_s:.3f} s here, {here_s / there_s - 1:+.0%}",
+                    flush=True,
+                )
+        theirs.terminate()
+        ours.terminate()
+
+
+def is_cached(name: str) -> bool:
+    return Path(name).exists() or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
+def save_random_model(folder: Path) -> str:
+    """A network of wav2vec2-base's shape, which costs as much to run."""
+    tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", *string.ascii_uppercase, "'"]
+    (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
+    torch.manual_seed(0)
+    transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config()).save_pretrained(folder)
+    transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json").save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return str(folder)
 
 
 def at_length(name: str, device: torch.device, seconds: float, recipe: str, variant: str) -> str:
@@ -117,15 +186,13 @@ def at_length(name: str, device: torch.device, seconds: float, recipe: str, vari
     return f"{seconds:g} s, {recipe} {variant}: {one_s:.2f} s a step, peak {peak_gb:.2f} GB"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--device")
-    parser.add_argument("--lengths", action="store_true")
-    parser.add_argument("--batches", type=int, nargs="+", metavar="CLIPS")
-    arguments = parser.parse_args()
-    name, device = arguments.model, choose_device(arguments.device)
-    if arguments.lengths:
+def measure(name: str, arguments: argparse.Namespace) -> None:
+    device = choose_device(arguments.device)
+    if arguments.paced:
+        paced(name, device, arguments.steps)
+    elif arguments.against:
+        against(arguments.against, name, device, arguments.steps)
+    elif arguments.lengths:
         cases = [(seconds, "fast", "psychoacoustic") for seconds in (3, 10, 30)]
         cases += [(10, "fast", "combined"), (10, "paper", "combined")]
         spawn = multiprocessing.get_context("spawn")  # A process each, for its own peak.
@@ -140,6 +207,27 @@ def main() -> None:
             )
     else:
         compare(name, device)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--device")
+    parser.add_argument("--lengths", action="store_true")
+    parser.add_argument("--batches", type=int, nargs="+", metavar="CLIPS")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--steps", type=int, default=20, help="of each search, with --against")
+    parser.add_argument(
+        "--or-random", action="store_true", help="use random weights if the model is not cached"
+    )
+    parser.add_argument("--paced", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    name = arguments.model
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.or_random and not is_cached(name):
+            print(f"{name} is not cached: random weights of wav2vec2-base's shape stand in")
+            name = save_random_model(Path(scratch))
+        measure(name, arguments)
 
 
 if __name__ == "__main__":
