@@ -16,8 +16,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+MARKS_BY_FIXTURE = {"wav2vec2": "real_model", "chromium": "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.
 def pytest_collection_modifyitems(config, items):
-    """Tests that need a GPU are no part of the suite on a machine without one."""
+    for item in items:
+        for fixture in MARKS_BY_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARKS_BY_FIXTURE[fixture])
+    # Tests that need a GPU are no part of the suite on a machine without one.
     if not torch.cuda.is_available():
         on_gpu = [item for item in items if item.get_closest_marker("cuda")]
         config.hook.pytest_deselected(items=on_gpu)
