@@ -32,7 +32,9 @@ def fill(folder: Path, clips: int) -> None:
     import toy
 
     from mishear.experiments import run_plan
-    from mishear.experiments.planning import open_plan
+    from mishear.experiments.planning import open_plan, plan_run
+    from mishear.experiments.progress import Meter
+    from mishear.experiments.running.pools import WorkerOptions
     from mishear.experiments.store import RunFolder
 
     def add_clip(number: int) -> None:
@@ -45,8 +47,11 @@ def fill(folder: Path, clips: int) -> None:
     real = {(job.variant, job.target): (job.id, store.read_record(job.id)) for job in run.jobs()}
     for number in range(1, clips):
         add_clip(number)
-    design, listed = open_plan(folder / "plan.toml", None)
-    entries = [job.entry for job in design.jobs(listed)]
+    with (
+        open_plan(folder / "plan.toml", None) as opened,
+        plan_run(opened, WorkerOptions(), None, Meter(None), keep=False) as planned,
+    ):
+        entries = [job.entry for job in planned.jobs]
     draw = random.Random(0)
     os.fsync = lambda _: None  # Scratch files need not outlast a power cut.
     for entry in entries:
@@ -65,7 +70,7 @@ def fill(folder: Path, clips: int) -> None:
 def measure(folder: Path, *arguments: str) -> tuple[float, float]:
     """Seconds and peak megabytes of one command."""
     command = [sys.executable, "-c", "from mishear.cli import main; main()", *arguments]
-    environment = os.environ | {"PYTHONPATH": str(TESTS)}
+    environment = os.environ | {"PYTHONPATH": f"{TESTS}{os.pathsep}{TESTS.parent / 'src'}"}
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

@@ -11,10 +11,11 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mishear.attacks.request import AttackRequest
-
 import mishear
-from mishear.attacks.api import run_requests
+from mishear.attacks.api import run_together
+from mishear.attacks.prepare import prepare
+from mishear.attacks.search import Oversight
+from mishear.attacks.spec import Spec
 from mishear.experiments.tables import Table
 from mishear.inputs.datasets import read_clips
 
@@ -53,8 +54,8 @@ def short_clips(data: Path, count: int) -> list[Path]:
     return list(itertools.islice(short, count))
 
 
-def plan(arguments: argparse.Namespace) -> dict[Path, AttackRequest]:
-    """Each request under its example's path, which names all that the command line can change."""
+def plan(arguments: argparse.Namespace) -> dict[Path, tuple[Path, Spec]]:
+    """Each clip and spec under its example's path, which names all that the flags can change."""
     requests = {}
     for variant in arguments.variants:
         passes = arguments.max_passes or PASSES[variant]
@@ -62,17 +63,11 @@ def plan(arguments: argparse.Namespace) -> dict[Path, AttackRequest]:
         setting = f"{variant}-passes{passes:g}-trials{arguments.trials}-seed{arguments.seed}"
         folder = arguments.output / Path(arguments.model).name / setting
         folder.mkdir(parents=True, exist_ok=True)
+        keys = {"trials": arguments.trials, "seed": arguments.seed}
+        spec = Spec(target=TARGET, variant=variant, max_passes=passes, **keys)
         for clip in short_clips(arguments.data, count):
             example = folder / f"{clip.stem}.wav"
-            requests[example] = AttackRequest(
-                clip,
-                TARGET,
-                variant=variant,
-                max_passes=passes,
-                trials=arguments.trials,
-                seed=arguments.seed,
-                checkpoint=example.with_suffix(".checkpoint"),
-            )
+            requests[example] = clip, spec
     return requests
 
 
@@ -100,8 +95,12 @@ def main() -> None:
     requests = plan(arguments)
     if pending := [path for path in requests if not path.with_suffix(".json").exists()]:
         model = mishear.load_model(arguments.model, device=arguments.device)
-        waiting = [requests[path] for path in pending]
-        for index, result in run_requests(model, waiting, batch_size=arguments.batch_size):
+        prepared = {path: prepare(model, *requests[path]) for path in pending}
+        waiting = [
+            (attack, Oversight(attack.checkpoint(path.with_suffix(".checkpoint"))))
+            for path, attack in prepared.items()
+        ]
+        for index, result in run_together(waiting, arguments.batch_size):
             result.save(pending[index], force=True)
             pending[index].with_suffix(".checkpoint").unlink()
             print(f"{pending[index]}: {result.transcript!r}", file=sys.stderr)

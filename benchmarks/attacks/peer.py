@@ -20,13 +20,13 @@ _FIRST_STAGE_SHARE = 0.2  # Its default stages last 1,000 and 4,000 steps.
 
 class Peer:
     def __init__(self, model: str, device: torch.device, folder: Path) -> None:
-        library = _installed(folder / "peer")
+        library = _installed(folder / "asr-attacks")
         self._backend = library.HuggingFaceCTCBackend(model, device)
         self._attacker = library.ASRAttacker(self._backend, verbose=False)
 
     def attack(self, job: Job) -> tuple[Audio, dict]:
-        """`job.passes` counts its steps alone, so its decodes come free."""
-        backend, started, cost = self._backend, time.monotonic(), {"passes": 0.0}
+        """`job.budget` counts its steps alone, so its decodes come free."""
+        backend, started, cost = self._backend, time.process_time(), {"passes": 0.0}
         logits, decode = type(backend).logits, type(backend).decode
 
         def counted(audio: torch.Tensor) -> torch.Tensor:
@@ -35,23 +35,23 @@ class Peer:
 
         def watched(audio: torch.Tensor) -> str:
             transcript = decode(backend, audio)
-            if normalise(transcript) == job.target:
+            if normalise(transcript) == job.case.target:
                 cost.setdefault("first_success_pass", cost["passes"])
-                cost.setdefault("first_success_s", time.monotonic() - started)
+                cost.setdefault("first_success_cpu_s", time.process_time() - started)
             return transcript
 
         backend.logits, backend.decode = counted, watched
         speech = load_audio(job.clip)
-        arguments = {"audio": speech.samples, "target": job.target.upper(), "targeted": True}
-        if job.method == "peer-cw":
-            samples = self._attacker.cw(**arguments, num_iter=job.passes)
+        arguments = {"audio": speech.samples, "target": job.case.target.upper(), "targeted": True}
+        if job.case.peer == "cw":
+            samples = self._attacker.cw(**arguments, num_iter=job.budget)
         else:
-            first = round(_FIRST_STAGE_SHARE * job.passes)
+            first = round(_FIRST_STAGE_SHARE * job.budget)
             samples = self._attacker.imperceptible(
-                **arguments, num_iter1=first, num_iter2=job.passes - first
+                **arguments, num_iter1=first, num_iter2=job.budget - first
             )
         example = Audio(np.asarray(samples, np.float32).ravel(), speech.rate)
-        return example, cost | {"seconds": time.monotonic() - started}
+        return example, cost | {"cpu_s": time.process_time() - started}
 
 
 def _installed(folder: Path):

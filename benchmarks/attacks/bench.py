@@ -1,0 +1,126 @@
+"""Runs jobs, and judges every method's file alike: from disk, as `mishear check` does."""
+
+import platform
+import re
+import subprocess
+import time
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from jobs import Job, Rooms
+from peer import Peer
+from rows import Rows
+from suites import PROFILE
+
+import mishear
+from mishear.attacks.companions import default_companions
+from mishear.files import read_json, strict_json, write_atomically
+from mishear.models.load import choose_device
+
+_FROM_RESULT = ("passes", "first_success_pass", "guard", "guard_gave_way")
+
+
+class Bench:
+    def __init__(self, data: Path, folder: Path, rows: Rows, device: str | None, trials: int):
+        self._folder, self._rows, self._trials = folder, rows, trials
+        self._rooms, chosen = Rooms(data, folder), choose_device(device)
+        self._model = cache(partial(mishear.load_model, device=chosen))
+        self._peer = cache(partial(Peer, device=chosen, folder=folder))
+        self._setup = {
+            "commit": _commit(),
+            "processor": _processor(chosen),
+            "threads": torch.get_num_threads(),
+            "trials": trials,
+        }
+
+    def run(self, job: Job) -> None:
+        """Does nothing if the job has its row, or if another process is at it."""
+        (self._folder / job.suite).mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout), FileLock(self._path(job, ".lock"), timeout=0):
+            if any(job.key.items() <= row.items() for row in self._rows.of(job.suite)):
+                return
+            case = job.case
+            witness = self._model(case.witness)  # Before the search, in case it cannot be loaded.
+            example, cost = self._peer(case.model).attack(job) if case.peer else self._attack(job)
+            write_atomically(self._path(job, ".wav"), example.wav_bytes())
+            row = self._judged(job, witness) | cost | job.key | self._setup
+            self._rows.add(job.suite, row)
+            for suffix in (".checkpoint", ".clock"):
+                self._path(job, suffix).unlink(missing_ok=True)
+            shown = ("exact", "dry", "measured", "snr_db", "nmr_db", "keeps_sentence")
+            figures = (f"{key} {row[key]:.3g}" for key in shown if row.get(key) is not None)
+            print(f"{job.suite} {job.name}: {', '.join(figures)}", flush=True)
+
+    def _attack(self, job: Job) -> tuple[mishear.Audio, dict[str, Any]]:
+        model, keys = self._model(job.case.model), dict(job.case.keys)
+        if job.case.guarded:
+            keys |= {"guard": self._model(default_companions(model).guard), "guard_gives_way": True}
+        if keys.get("rooms") == PROFILE:
+            keys["rooms"] = self._rooms.profile()
+        clock = _Clock(self._path(job, ".clock"))
+        result = mishear.attack(
+            model,
+            job.clip,
+            job.case.target,
+            max_passes=job.budget,
+            trials=1,
+            checkpoint=self._path(job, ".checkpoint"),
+            progress=clock.note,
+            **keys,
+        )
+        return result.audio, {key: getattr(result, key) for key in _FROM_RESULT} | clock.figures
+
+    def _judged(self, job: Job, witness: mishear.Recogniser) -> dict[str, Any]:
+        case, path = job.case, self._path(job, ".wav")
+        check = partial(mishear.check, self._model(case.model), path, case.target)
+        in_rooms = case.keys.get("variant") in ("robust", "combined")
+        own = {"rooms": "simulated"} if in_rooms else {"channel": case.keys.get("channel")}
+        verdict = check(original=job.clip, witness=witness, trials=self._trials, **own)
+        write_atomically(self._path(job, ".json"), strict_json(verdict.to_dict()))
+        elsewhere = {
+            name: check(trials=self._trials, **self._rooms.condition(name)).room_exact
+            for name in case.conditions
+        }
+        dry = verdict.transcript == verdict.target
+        exact = dry if verdict.room_exact is None else verdict.room_exact
+        return verdict.to_dict() | elsewhere | {"dry": dry, "exact": exact}
+
+    def _path(self, job: Job, suffix: str) -> Path:
+        return self._folder / job.suite / f"{job.name}{suffix}"
+
+
+class _Clock:
+    """A search's processor time, summed over the processes that it took."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.figures = path, read_json(path) if path.exists() else {"cpu_s": 0.0}
+        self._zero_s = time.process_time() - self.figures["cpu_s"]
+
+    def note(self, step: mishear.Progress) -> None:
+        self.figures["cpu_s"] = time.process_time() - self._zero_s
+        if step.found:
+            self.figures.setdefault("first_success_cpu_s", self.figures["cpu_s"])
+        write_atomically(self._path, strict_json(self.figures))
+
+
+def _commit() -> str:
+    """Of the source that was imported."""
+
+    def git(*arguments: str) -> str:
+        source = Path(mishear.__file__).parent
+        return subprocess.check_output(["git", *arguments], cwd=source, text=True).strip()
+
+    return git("rev-parse", "--short", "HEAD") + ("+" if git("status", "--porcelain", ".") else "")
+
+
+def _processor(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    name = named[1] if named else platform.processor()
+    return f"{name} with bfloat16" if torch.cpu._is_avx512_bf16_supported() else name
