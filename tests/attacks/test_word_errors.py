@@ -4,11 +4,16 @@ import math
 import numpy as np
 import pytest
 import torch
+import toy
 
-from mishear.attacks.word_errors import best_path, log_chance_all_wrong
+from mishear.attacks.word_errors import best_path, log_chance_all_wrong, word_by_word
+from mishear.models.base import SearchOptions
+from mishear.models.ctc.model import Alphabet
+from mishear.models.ensemble import Ensemble
 from mishear.seeds import stream
 
 TOKENS = "_ ab"
+LETTERS = Alphabet(tuple(TOKENS), blank=0)
 
 
 def sure_of(path):
@@ -16,7 +21,7 @@ def sure_of(path):
 
 
 def loss(path, text):
-    return float(log_chance_all_wrong(sure_of(path), [TOKENS.index(t) for t in text], 0, 1))
+    return float(log_chance_all_wrong(sure_of(path), [TOKENS.index(t) for t in text], LETTERS))
 
 
 def collapsed(path):
@@ -40,7 +45,7 @@ def test_one_word_counts_for_the_chance_of_every_other_spelling():
         for path in itertools.product(range(4), repeat=4)
         if collapsed([token * (token != 1) for token in path]) == [2, 3]
     )
-    assert float(log_chance_all_wrong(logits, [2, 3], 0, 1)) == pytest.approx(
+    assert float(log_chance_all_wrong(logits, [2, 3], LETTERS)) == pytest.approx(
         math.log(1 - right), rel=1e-4
     )
 
@@ -54,3 +59,25 @@ def test_a_word_that_is_wrong_earns_no_more():
     assert one == pytest.approx(right / 2, rel=0.05)
     assert both == pytest.approx(0, abs=1e-3)
     assert loss("bbb _ba", "ab ba") == pytest.approx(one, abs=0.3)
+
+
+def test_subwords_that_bring_their_own_space_count_by_words():
+    subwords = Alphabet(("_", "▁a", "▁b", "c"), blank=0)
+
+    def of(*path):
+        return float(log_chance_all_wrong(12.0 * torch.eye(4)[list(path)], [1, 3, 2], subwords))
+
+    right = of(1, 3, 0, 0, 0, 2, 0, 0)
+    assert of(1, 3, 0, 0, 2, 0, 0, 0) == pytest.approx(right, abs=0.1)
+    assert of(1, 0, 0, 0, 0, 2, 0, 0) == pytest.approx(right / 2, rel=0.1)
+
+
+def test_an_ensemble_adds_its_members_losses_by_words(toy_model, toy_clip):
+    clip = torch.from_numpy(toy_clip.samples)
+
+    def of(model):
+        view = word_by_word(model.search_views(SearchOptions("float32"))[0])
+        return view([clip], [model.encode_target(toy.SENTENCE, len(clip))]).losses.item()
+
+    assert of(Ensemble([toy_model, toy.model()])) == pytest.approx(2 * of(toy_model))
+    assert of(toy_model) < 0  # The CTC loss is never negative.

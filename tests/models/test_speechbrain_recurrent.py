@@ -26,9 +26,10 @@ class RecurrentAsr(torch.nn.Module):
         super().__init__()
         self.device = device
         self.lstm = torch.nn.LSTM(640, len(LETTERS), num_layers=2, dropout=0.5, batch_first=True)
+        self.mods = torch.nn.ModuleDict({"encoder": torch.nn.Identity()})
 
     def encode_batch(self, clips, lengths):
-        return 30 * self.lstm(clips.to(self.device).unfold(1, 640, 640))[0]
+        return self.mods.encoder(30 * self.lstm(clips.to(self.device).unfold(1, 640, 640))[0])
 
     def transcribe_batch(self, clips, lengths):
         path = self.encode_batch(clips, lengths)[0].argmax(-1).tolist()

@@ -16,16 +16,27 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mishear.defences.wrap import DefendedView
 from mishear.models.base import Reading, SearchView
-from mishear.models.ctc.model import CtcView
+from mishear.models.ctc.model import Alphabet, CtcView
+from mishear.models.decoding_view import DecodingView
+from mishear.models.ensemble import EnsembleView
+from mishear.models.vocabulary import WORD_START
 
 _NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
 
 
 def word_by_word(view: SearchView) -> SearchView:
     """`view` with this loss where the model allows it; otherwise `view` as it is."""
-    if isinstance(view, DefendedView):
+    if isinstance(view, DefendedView | DecodingView):
         return replace(view, view=word_by_word(view.view))
-    return _WordView(view) if isinstance(view, CtcView) and " " in view.alphabet.tokens else view
+    if isinstance(view, EnsembleView):
+        return replace(view, views=[word_by_word(each) for each in view.views])
+    if isinstance(view, CtcView) and any(map(_starts_word, view.alphabet.tokens)):
+        return _WordView(view)
+    return view
+
+
+def _starts_word(token: str) -> bool:
+    return token.startswith((" ", WORD_START))
 
 
 @dataclass(frozen=True)
@@ -38,28 +49,34 @@ class _WordView:
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         alphabet, logits = self.view.alphabet, self.view.logits(clips)
-        (space,) = alphabet.spell(" ")
-        losses = [
-            log_chance_all_wrong(frames, target, alphabet.blank, space)
-            for frames, target in zip(logits, targets, strict=True)
-        ]
+        pairs = zip(logits, targets, strict=True)
+        losses = [log_chance_all_wrong(frames, target, alphabet) for frames, target in pairs]
         return Reading(torch.stack(losses).float(), [alphabet.decode(each) for each in logits])
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples)
 
 
-def log_chance_all_wrong(logits: Tensor, target: Sequence[int], blank: int, space: int) -> Tensor:
-    """Each word is read from the frames between its two spaces, where other spaces are blanks."""
+def log_chance_all_wrong(logits: Tensor, target: Sequence[int], alphabet: Alphabet) -> Tensor:
+    """Each word is read from the frames between its two gaps, where a lone space is a blank."""
     log_probs = logits.double().log_softmax(-1)  # A sure word is wrong less often than 1e-7.
+    blank, tokens = alphabet.blank, alphabet.tokens
+    spaces = [i for i, token in enumerate(tokens) if token in (" ", WORD_START) and i != blank]
     places = best_path(log_probs.detach().numpy(), target, blank)
-    gaps = [index for index, token in enumerate(target) if token == space]
-    cuts = np.searchsorted(places, [2 * gap + 1 for gap in gaps]).tolist()
-    words = [target[a + 1 : b] for a, b in itertools.pairwise([-1, *gaps, len(target)])]
+    starts = [i for i, token in enumerate(target) if i and _starts_word(tokens[token])]
+    # Cut at a space; where a subword brings its own, halfway along the blanks before it.
+    firsts = [2 * i + (target[i] in spaces) for i in starts]
+    cuts = (
+        np.searchsorted(places, firsts) + np.searchsorted(places, 2 * np.array(starts) + 1)
+    ) // 2
+    words = [
+        [token for token in target[a:b] if token not in spaces]
+        for a, b in itertools.pairwise([0, *starts, len(target)])
+    ]
     merged = log_probs.clone()
-    merged[:, blank] = torch.logaddexp(log_probs[:, blank], log_probs[:, space])
-    merged[:, space] = _NEVER
-    spans = merged.tensor_split(cuts)
+    merged[:, blank] = log_probs[:, [blank, *spaces]].logsumexp(-1)
+    merged[:, spaces] = _NEVER
+    spans = merged.tensor_split(cuts.tolist())
     losses = torch.nn.functional.ctc_loss(
         pad_sequence(list(spans)).log_softmax(-1),
         torch.tensor([letter for word in words for letter in word], dtype=torch.long),

@@ -81,13 +81,13 @@ class Ensemble:
         """The members move on together; one that has run out of views stays on its last."""
         offers = [member.search_views(options) for member in self.members]
         return [
-            _EnsembleView([views[min(level, len(views) - 1)] for views in offers])
+            EnsembleView([views[min(level, len(views) - 1)] for views in offers])
             for level in range(max(map(len, offers)))
         ]
 
 
 @dataclass(frozen=True)
-class _EnsembleView:
+class EnsembleView:
     views: Sequence[SearchView]
 
     @property

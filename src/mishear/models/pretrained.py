@@ -13,11 +13,10 @@ import torch
 from mishear.errors import InputError
 from mishear.models.hub import Location
 from mishear.models.peft_adapters import PeftFiles
-from mishear.models.weight_files import MODEL_WEIGHTS, is_pickle, weight_files
+from mishear.models.weight_files import MODEL_WEIGHTS, is_pickle, lacking, weight_files
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "sentencepiece.bpe.model")
 _EXTRACTOR_FILES = ("preprocessor_config.json", "processor_config.json")
-_TRAINING_ONLY = ("masked_spec_embed", "num_batches_tracked")
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
@@ -123,8 +122,7 @@ def _check_complete(name: str, loading: Mapping[str, Any], supplied: Mapping[str
                 f"the weights of {name} do not fit its config.json: {key} has the shape "
                 f"{list(stored)}, not {list(wanted)}"
             )
-    absent = set(loading["missing_keys"]) - set(supplied)
-    missing = sorted(key for key in absent if not key.endswith(_TRAINING_ONLY))
+    missing = lacking(set(loading["missing_keys"]) - set(supplied))
     if missing and all(key.startswith(("lm_head", "ctc_head")) for key in missing):
         raise InputError(
             f"{name} has no trained CTC head, since it lacks the weights {missing[-1]}: choose a "

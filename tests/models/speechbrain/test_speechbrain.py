@@ -1,11 +1,15 @@
 import json
+import shutil
 
 import pytest
 import torch
+from huggingface_hub import constants
 
 from mishear import InputError, attack, load_audio, load_model
+from mishear.attacks.word_errors import word_by_word
 from mishear.model_check import check_model
-from mishear.models.base import SearchOptions
+from mishear.models.base import NumericalFailure, SearchOptions
+from mishear.models.traits import has_damped_gradient, weights_sha256
 from mishear.text import normalise
 
 pytestmark = pytest.mark.filterwarnings("ignore:dropout option adds dropout")
@@ -20,6 +24,13 @@ def reference(folder):
     from speechbrain.inference.ASR import EncoderDecoderASR
 
     return EncoderDecoderASR.from_hparams(source=str(folder), run_opts={"device": "cpu"})
+
+
+def moved(folder, place, name):
+    shutil.copytree(folder, place)
+    text = (folder / "hyperparams.yaml").read_text()
+    (place / "hyperparams.yaml").write_text(text.replace(str(folder), str(name)))
+    return place
 
 
 @pytest.fixture(params=["attention_model", "ctc_model"])
@@ -142,3 +153,56 @@ def test_the_command_line_needs_trust(cli, attention_folder, utterances):
     assert "--trust-model" in refused.err
     trusted = cli("transcribe", path, "--model", attention_folder, "--trust-model", "--json")
     assert normalise(text) in json.dumps(json.loads(trusted.out))
+
+
+def test_a_ctc_model_has_the_loss_by_words(ctc_model, utterances):
+    clip, text = samples(utterances[0][0]), normalise(utterances[0][1])
+    view = word_by_word(ctc_model.search_views(SearchOptions())[0])
+    reading = view([clip], [ctc_model.encode_target(text, len(clip))])
+    assert reading.transcripts == [text]
+    assert reading.losses.item() < 0  # The CTC loss is never negative.
+
+
+def test_only_a_residual_encoder_is_damped(ctc_model, wav2vec2_folder):
+    assert not has_damped_gradient(ctc_model)
+    assert has_damped_gradient(load_model(wav2vec2_folder, device="cpu", trust=True))
+
+
+def test_the_hash_follows_the_weights_and_broken_ones_are_refused(
+    attention_model, attention_folder, utterances, tmp_path
+):
+    attack(attention_model, utterances[0][0], "the", steps=2)
+    digest = weights_sha256(attention_model)
+    assert digest == weights_sha256(load_model(attention_folder, device="cpu", trust=True))
+    folder = moved(attention_folder, tmp_path / "model", tmp_path / "model")
+    before = weights_sha256(load_model(folder, device="cpu", trust=True))
+    weights = torch.load(folder / "lm.ckpt")
+    first = next(iter(weights))
+    torch.save(weights | {first: weights[first] + 1}, folder / "lm.ckpt")
+    assert weights_sha256(load_model(folder, device="cpu", trust=True)) != before
+    torch.save(weights | {first: weights[first] * torch.nan}, folder / "lm.ckpt")
+    with pytest.raises(NumericalFailure):
+        load_model(folder, device="cpu", trust=True)
+    del weights[first]
+    torch.save(weights, folder / "lm.ckpt")
+    with pytest.raises(InputError, match=r"lm of .* lacks 1 of its weights"):
+        load_model(folder, device="cpu", trust=True)
+
+
+def test_offline_at_a_revision_that_another_repository_lacks(
+    attention_folder, utterances, tmp_path, monkeypatch
+):
+    for name, branch, commit in (("asr", "v2", "a" * 40), ("lm", "main", "b" * 40)):
+        repository = tmp_path / f"models--someone--{name}"
+        moved(attention_folder, repository / "snapshots" / commit, "someone/asr")
+        (repository / "refs").mkdir()
+        (repository / "refs" / branch).write_text(commit)
+    own = tmp_path / "models--someone--asr/snapshots" / ("a" * 40)
+    (own / "lm.ckpt").unlink()
+    with (own / "hyperparams.yaml").open("a") as file:
+        file.write("    paths:\n        lm: someone/lm/lm.ckpt\n")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    model = load_model("someone/asr", revision="v2", device="cpu", trust=True)
+    assert model.revision == "a" * 40
+    assert model.transcribe(samples(utterances[0][0])) == normalise(utterances[0][1])

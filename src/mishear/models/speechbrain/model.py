@@ -1,9 +1,8 @@
 """SpeechBrain's `EncoderDecoderASR` and `EncoderASR`, always in float32 and a clip at a time."""
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +10,24 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import FORWARD_PASSES, Reading, SearchOptions, SearchView, exact_arithmetic
+from mishear.models.base import (
+    FORWARD_PASSES,
+    Reading,
+    SearchOptions,
+    SearchView,
+    exact_arithmetic,
+    require_finite,
+)
+from mishear.models.ctc.loss import ctc_losses, frames_needed
+from mishear.models.ctc.model import Alphabet, CtcView
+from mishear.models.damping import damp
 from mishear.models.decoding_cost import decoding_passes
+from mishear.models.decoding_view import DecodingView
 from mishear.models.sample_speech import sample_speech
 from mishear.models.speechbrain.parts import (
     AttentionHead,
     CtcHead,
-    Vocabulary,
+    SpeechBrainTokens,
     attention_head,
     auxiliary_ctc_head,
     encoder_ctc_head,
@@ -38,7 +48,7 @@ class SpeechBrainModel:
         self.rate: int = getattr(asr.hparams, "sample_rate", asr.audio_normalizer.sample_rate)
         self._asr, self._hyperparams = asr, hyperparams
         self._device = torch.device(asr.device)
-        self._vocabulary = Vocabulary(asr.tokenizer)
+        self._vocabulary = SpeechBrainTokens(asr.tokenizer)
         self._attention: AttentionHead | None = None
         self._ctc: CtcHead | None
         if hasattr(asr, "decoding_function"):
@@ -50,7 +60,15 @@ class SpeechBrainModel:
     @property
     def weights_sha256(self) -> str:
         loaded = self._asr.hparams.pretrainer.loadables  # The language model is among them.
-        return weights_digest(self, self._hyperparams, self._asr.mods, loaded)
+        texts = self._vocabulary.texts(len(self._asr.tokenizer))
+        return weights_digest(self, self._hyperparams, self._asr.mods, loaded, texts)
+
+    @functools.cached_property
+    def damped(self) -> bool:
+        """Whether its encoder has residual branches, as a Transformer does and a CRDNN does not."""
+        clip = sample_speech(self.rate).requires_grad_()
+        with torch.enable_grad():
+            return damp(self._encode(clip), clip) > 0
 
     @functools.cached_property
     def transcribe_passes(self) -> float:
@@ -58,20 +76,19 @@ class SpeechBrainModel:
             return FORWARD_PASSES
         clip = sample_speech(self.rate).requires_grad_()
         tokens = (1,) * 10  # Any tokens take the same time.
+        view = self._views(steered=False)[0]
         with torch.enable_grad():
             return decoding_passes(
                 f"{self._hyperparams}\n{self._device.type}",
                 decode=lambda: self.transcribe(clip.detach()),
-                one_pass=lambda: self.read(clip, tokens, lead=0)[0].backward(),
+                one_pass=lambda: view([clip], [tokens]).losses.backward(),
             )
 
     def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
         tokens = self._vocabulary.spell(text)
         with exact_arithmetic(self._device):
             frames = self._encode(torch.linspace(-0.1, 0.1, samples)).shape[1]
-        needed = 0.0
-        if self._ctc:  # CTC needs a blank between equal neighbours.
-            needed = len(tokens) + sum(a == b for a, b in itertools.pairwise(tokens))
+        needed: float = frames_needed(tokens) if self._ctc else 0
         if self._attention:
             needed = max(needed, (len(tokens) + 1) / self._attention.most_tokens_per_frame)
         if needed > frames:
@@ -84,7 +101,10 @@ class SpeechBrainModel:
         return tokens
 
     def transcribe(self, clip: Tensor) -> str:
-        with exact_arithmetic(self._device):
+        with (
+            exact_arithmetic(self._device),
+            self._asr.mods.encoder.register_forward_hook(self._check_states),
+        ):
             sentences, _ = self._asr.transcribe_batch(clip[None], torch.ones(1))
         return normalise(sentences[0])
 
@@ -100,62 +120,65 @@ class SpeechBrainModel:
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         """A beam search may overturn the best tokens: ask for a clear lead, and at last run it."""
-        leads = [0.0, _CLEAR_LEAD] if self._attention else [0.0]
-        views = [_View(self, lead) for lead in leads]
-        return views if self._greedy else [*views, _View(self, decodes=True)]
+        views = self._views(options.steered)
+        return views if self._greedy else [*views, DecodingView(views[0], self)]
 
-    def read(self, clip: Tensor, tokens: Sequence[int], lead: float) -> tuple[Tensor, str]:
-        """The training loss, and the best tokens once the target's are set back by `lead`."""
+    def _views(self, steered: bool) -> list[SearchView]:
+        if head := self._attention:
+            leads = (0.0, _CLEAR_LEAD)
+            return [
+                _AttentionView(functools.partial(self._read, head, each, steered)) for each in leads
+            ]
+
+        def logits(clips: Sequence[Tensor]) -> list[Tensor]:
+            return [self._encode(clip, steered)[0].cpu() for clip in clips]
+
+        return [CtcView(logits, self._alphabet, batch_samples=0)]
+
+    @functools.cached_property
+    def _alphabet(self) -> Alphabet:
+        assert self._ctc
+        count = self.log_probs(sample_speech(self.rate)).shape[-1]
+        return Alphabet(self._vocabulary.texts(count), self._ctc.blank % count)
+
+    def _encode(self, clip: Tensor, steered: bool = False) -> Tensor:
         # cuDNN has no backward pass for a recurrent layer in eval mode.
         with torch.backends.cudnn.flags(enabled=False):
-            states = self._encode(clip)
-            loss, transcript = torch.zeros(()), ""
-            if self._attention:
-                loss, transcript = self._read_attention(self._attention, states, tokens, lead)
-            if self._ctc:
-                ctc_loss, ctc_transcript = self._read_ctc(self._ctc, states, tokens)
-                loss = torch.lerp(loss, ctc_loss, self._ctc.weight)
-                transcript = transcript if self._attention else ctc_transcript
-        return loss, transcript
+            states = self._asr.encode_batch(clip[None], torch.ones(1))
+        if steered:
+            damp(states, clip)
+        return states
 
-    def _encode(self, clip: Tensor) -> Tensor:
-        return self._asr.encode_batch(clip[None], torch.ones(1))
+    def _check_states(self, encoder: Any, audio: Any, states: Tensor) -> None:
+        require_finite(states, self.name)
 
-    def _read_attention(
-        self, head: AttentionHead, states: Tensor, tokens: Sequence[int], lead: float
+    def _read(
+        self, head: AttentionHead, lead: float, steered: bool, clip: Tensor, tokens: Sequence[int]
     ) -> tuple[Tensor, str]:
+        """The training loss, and the best tokens once the target's are set back by `lead`."""
+        states = self._encode(clip, steered)
         inputs = torch.tensor([[head.start, *tokens]], device=self._device)
-        logits = head.logits(inputs, states)[0].cpu()
+        with torch.backends.cudnn.flags(enabled=False):
+            logits = head.logits(inputs, states)[0].cpu()
         wanted = torch.tensor([*tokens, head.end])
         handicap = lead * torch.nn.functional.one_hot(wanted, logits.shape[-1])
         chosen = (logits - handicap).argmax(-1).tolist()
         loss = torch.nn.functional.cross_entropy(logits, wanted, reduction="sum")
+        if self._ctc:
+            frames = self._ctc.logits(states)[0].cpu()
+            (ctc_loss,) = ctc_losses([frames], [tokens], self._ctc.blank % frames.shape[-1], None)
+            loss = torch.lerp(loss, ctc_loss, self._ctc.weight)
         return loss, forced_transcript(chosen, wanted.tolist(), self._vocabulary.read)
-
-    def _read_ctc(self, head: CtcHead, states: Tensor, tokens: Sequence[int]) -> tuple[Tensor, str]:
-        log_probs = head.logits(states)[0].cpu().log_softmax(-1)
-        blank = head.blank % log_probs.shape[-1]
-        wanted = torch.tensor(tokens, dtype=torch.long)
-        lengths = torch.tensor(len(log_probs)), torch.tensor(len(tokens))
-        loss = torch.nn.functional.ctc_loss(log_probs, wanted, *lengths, blank, reduction="sum")
-        path = (token for token, _ in itertools.groupby(log_probs.argmax(-1).tolist()))
-        return loss, self._vocabulary.read([token for token in path if token != blank])
 
 
 @dataclass(frozen=True)
-class _View:
-    model: SpeechBrainModel
-    lead: float = 0.0
-    decodes: bool = False
+class _AttentionView:
+    read: Callable[[Tensor, Sequence[int]], tuple[Tensor, str]]
     batch_samples: int = 0
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
-        pairs = zip(clips, targets, strict=True)
-        read = [self.model.read(clip, tokens, self.lead) for clip, tokens in pairs]
-        transcripts = [transcript for _, transcript in read]
-        if self.decodes:
-            transcripts = [self.model.transcribe(clip.detach()) for clip in clips]
-        return Reading(torch.stack([loss for loss, _ in read]), transcripts)
+        losses, transcripts = zip(*map(self.read, clips, targets), strict=True)
+        return Reading(torch.stack(losses), list(transcripts))
 
     def passes(self, samples: int) -> float:
-        return 1 + self.model.transcribe_passes if self.decodes else 1.0
+        return 1.0

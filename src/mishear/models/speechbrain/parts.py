@@ -16,7 +16,7 @@ _RECIPE_CTC_WEIGHT = 0.5  # Of the LibriSpeech recipe; files for inference leave
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class SpeechBrainTokens:
     """A SentencePiece model or a `CTCTextEncoder`, in whichever case it was trained."""
 
     tokenizer: Any
@@ -34,6 +34,17 @@ class Vocabulary:
         if hasattr(self.tokenizer, "ind2lab"):
             return normalise("".join(self.tokenizer.ind2lab[token] for token in tokens))
         return normalise(self.tokenizer.decode_ids(list(tokens)))
+
+    def texts(self, count: int) -> tuple[str, ...]:
+        """What each of a head's `count` outputs writes, with SentencePiece's mark for a space."""
+        tokenizer = self.tokenizer
+        if hasattr(tokenizer, "ind2lab"):
+            return tuple(tokenizer.ind2lab.get(token, "") for token in range(count))
+        known = range(min(count, tokenizer.get_piece_size()))
+        texts = (
+            "" if tokenizer.is_control(each) else tokenizer.id_to_piece(each) for each in known
+        )
+        return (*texts, *[""] * (count - len(known)))
 
     def _spelling(self, text: str) -> tuple[int, ...] | None:
         spellings = [self._encode(cased) for cased in (text, text.upper())]

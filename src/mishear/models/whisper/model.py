@@ -15,11 +15,12 @@ from mishear.models.base import (
     exact_arithmetic,
     search_dtype,
 )
+from mishear.models.decoding_view import DecodingView
 from mishear.models.weights import weights_digest
 from mishear.models.whisper.decoder import SETTINGS, WhisperDecoder
 from mishear.models.whisper.network import WhisperNetwork, multiplications, stand_in_voice
 from mishear.models.whisper.spelling import Speller, Spelling
-from mishear.models.whisper.views import DecodingView, ForcedReader, WhisperView
+from mishear.models.whisper.views import ForcedReader, WhisperView
 
 
 class Whisper:
@@ -75,6 +76,11 @@ class Whisper:
         self._check_length(samples)
         return self._speller.spell(text)
 
+    def own_target(self, clip: Tensor) -> Spelling:
+        """What it writes for `clip`, token for token: a target for one run of the decoder."""
+        written = self._decoder.generate(self._features(clip))[: self._decoder.most_tokens - 1]
+        return Spelling(self._speller.read(written), (*written, self._speller.end), fixed=True)
+
     def transcribe(self, clip: Tensor) -> str:
         return self._speller.read(self._decoder.generate(self._features(clip)))
 
@@ -90,7 +96,9 @@ class Whisper:
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         network, borrowed = self._network(search_dtype(options.precision, self._model.device))
         decoder = self._decoder
-        reader = ForcedReader(network, decoder.prompt, self._speller, decoder.suppression())
+        reader = ForcedReader(
+            network, decoder.prompt, self._speller, decoder.suppression(), decoder.context_length
+        )
         views = [
             WhisperView(network, reader, self._check_length, padding)
             for padding in (borrowed, "own", "computed")
@@ -111,8 +119,7 @@ class Whisper:
         """With the padding that it borrows."""
         if dtype not in self._networks:
             network = WhisperNetwork(self._model, self._extractor, dtype)
-            with torch.no_grad():
-                self._networks[dtype] = network, network.encode([stand_in_voice()])
+            self._networks[dtype] = network, network.padding_of([stand_in_voice()])
         return self._networks[dtype]
 
     def _features(self, clip: Tensor) -> Tensor:

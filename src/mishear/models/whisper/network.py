@@ -5,7 +5,6 @@ silence cannot be dropped: the clip attends to it, and a cut encoder's gradient 
 unrelated to the real one. But its keys and values barely depend on the clip, so they can be kept.
 """
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,9 +15,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from mishear.models.search_copy import search_copy
+
 Memory: TypeAlias = tuple[Tensor, Tensor]
 """One attention layer's keys and values, each [clips, frames, width]."""
+Heard: TypeAlias = tuple[Memory, ...]
+"""The memory of the computed frames, then that of the padding if it is kept."""
 
+_EXACT_TOKENS = 32
 STAND_IN_SAMPLES = 16_000
 _BYTES_PER_STATE = 48  # What a layer keeps for the backward pass, for each number of its output.
 _TYPICAL_TOKENS = 32  # For costs: a short sentence, decoded a few times to follow its spelling.
@@ -59,48 +63,61 @@ class WhisperNetwork:
         self.frame_samples: int = extractor.n_samples // self.window_frames
         self._config = model.config
         self._log_mel = LogMel(extractor, self.device)
-        self._encoder, self._decoder = model.model.encoder, model.model.decoder
-        self._head = model.proj_out
-        self._encoder_layers = _with_linear_maps_in(dtype, self._encoder.layers)
-        self._decoder_layers = _with_linear_maps_in(dtype, self._decoder.layers)
+        rounded = search_copy(model, dtype)
+        self._encoder, self._decoder = rounded.model.encoder, rounded.model.decoder
+        self._head = rounded.proj_out
 
-    def encode(self, clips: Sequence[Tensor], padding: Padding | None = None) -> list[Memory]:
+    def padding_of(self, clips: Sequence[Tensor]) -> list[Memory]:
         """The memories of the encoder's layers, then those that the decoder's layers read."""
-        memories: list[Memory] = []
+        with torch.no_grad():
+            return [whole for (whole,) in self.encode(clips)]
 
-        def remember(attention: Any, states: Tensor) -> Memory:
-            memory = (attention.k_proj(states), attention.v_proj(states))
-            if padding is not None:
-                memory = _splice(memory, padding.memories[len(memories)], computed)
-            memories.append(memory)
-            return memory
+    def encode(self, clips: Sequence[Tensor], padding: Padding | None = None) -> list[Heard]:
+        """What each layer that attends to the audio reads, in the order of `padding_of`."""
+        heard: list[Heard] = []
+
+        def remember(attention: Any, states: Tensor) -> Heard:
+            fresh = (attention.k_proj(states), attention.v_proj(states))
+            kept = padding.memories[len(heard)] if padding else None
+            heard.append((fresh,) if kept is None else _splice(fresh, kept, computed))
+            return heard[-1]
 
         starts = [self.window_frames] if padding is None else padding.starts
         frames = torch.arange(max(starts), device=self.device)
         computed = (frames < torch.tensor(starts, device=self.device)[:, None])[..., None]
         hidden = self._embed(clips, len(frames))
-        for layer in self._encoder_layers:
-            states = layer.self_attn_layer_norm(hidden).to(self.dtype)
-            hidden = hidden + _attend(layer.self_attn, states, remember(layer.self_attn, states))
-            hidden = hidden + self._feed_forward(layer, hidden)
-        states = self._encoder.layer_norm(hidden).to(self.dtype)
-        for layer in self._decoder_layers:
+        for layer in self._encoder.layers:
+            states = layer.self_attn_layer_norm(hidden)
+            memory = remember(layer.self_attn, states)
+            hidden = hidden + self._attend(layer.self_attn, states, memory)
+            hidden = hidden + _feed_forward(layer, hidden)
+        states = self._encoder.layer_norm(hidden)
+        for layer in self._decoder.layers:
             remember(layer.encoder_attn, states)
-        return memories
+        return heard
 
-    def decode(self, memories: Sequence[Memory], tokens: Tensor, first: int) -> Tensor:
-        """The float32 logits that follow each of [clips, positions] tokens, from `first` on."""
+    def decode(self, heard: Sequence[Heard], tokens: Tensor, first: int) -> Tensor:
+        """The states from which the token after each of [clips, positions] tokens is chosen."""
         positions = self._decoder.embed_positions.weight[: tokens.shape[1]]
         hidden = self._decoder.embed_tokens(tokens) + positions
-        heard = memories[len(self._encoder_layers) :]
-        for layer, memory in zip(self._decoder_layers, heard, strict=True):
-            states = layer.self_attn_layer_norm(hidden).to(self.dtype)
+        audio = heard[len(self._encoder.layers) :]
+        for layer, memory in zip(self._decoder.layers, audio, strict=True):
+            states = layer.self_attn_layer_norm(hidden)
             written = (layer.self_attn.k_proj(states), layer.self_attn.v_proj(states))
-            hidden = hidden + _attend(layer.self_attn, states, written, causal=True)
-            states = layer.encoder_attn_layer_norm(hidden).to(self.dtype)
-            hidden = hidden + _attend(layer.encoder_attn, states, memory)
-            hidden = hidden + self._feed_forward(layer, hidden)
-        return self._head(self._decoder.layer_norm(hidden[:, first:]))
+            hidden = hidden + self._attend(layer.self_attn, states, (written,), causal=True)
+            states = layer.encoder_attn_layer_norm(hidden)
+            hidden = hidden + self._attend(layer.encoder_attn, states, memory)
+            hidden = hidden + _feed_forward(layer, hidden)
+        return self._decoder.layer_norm(hidden[:, first:])
+
+    def logits(self, states: Tensor, wanted: Tensor) -> Tensor:
+        """Those of the `wanted` token and its closest rivals are not rounded: they decide."""
+        rough = self._head(states)
+        if self.dtype == torch.float32:
+            return rough
+        leaders = rough.detach().scatter(-1, wanted[..., None], math.inf)
+        tokens = leaders.topk(min(_EXACT_TOKENS, rough.shape[-1]), sorted=False).indices
+        return rough.scatter(-1, tokens, (self._head.weight[tokens] @ states[..., None])[..., 0])
 
     def share(self, frames: int, context: int = 0) -> float:
         """The share of the whole model's multiplications that computing `frames` takes."""
@@ -122,9 +139,18 @@ class WhisperNetwork:
         hidden = functional.gelu(self._encoder.conv2(functional.gelu(self._encoder.conv1(hidden))))
         return self._encoder.embed_positions.weight[:frames] + hidden.transpose(1, 2)[:, :frames]
 
-    def _feed_forward(self, layer: Any, hidden: Tensor) -> Tensor:
-        states = layer.final_layer_norm(hidden).to(self.dtype)
-        return layer.fc2(layer.activation_fn(layer.fc1(states)))
+    def _attend(self, attention: Any, states: Tensor, heard: Heard, causal: bool = False) -> Tensor:
+        def heads(rows: Tensor) -> Tensor:
+            return rows.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+
+        queries = heads(attention.q_proj(states))
+        parts = [(heads(keys), heads(values)) for keys, values in heard]
+        if len(parts) == 1:
+            rounded = (each.to(self.dtype) for each in (queries, *parts[0]))
+            mixed = functional.scaled_dot_product_attention(*rounded, is_causal=causal).float()
+        else:
+            mixed = _attend_in_parts(queries, *parts)
+        return attention.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
 def multiplications(
@@ -163,29 +189,21 @@ def stand_in_voice() -> Tensor:
     return 0.3 * voice / voice.abs().max() + 0.001 * hiss
 
 
-def _splice(fresh: Memory, kept: Memory, computed: Tensor) -> Memory:
-    clips, frames, _ = computed.shape
+def _splice(fresh: Memory, kept: Memory, computed: Tensor) -> Heard:
+    frames = computed.shape[1]
     keys, values = (
-        torch.cat([new.where(computed, old[:, :frames]), old[:, frames:].expand(clips, -1, -1)], 1)
-        for new, old in zip(fresh, kept, strict=True)
+        new.where(computed, old[:, :frames]) for new, old in zip(fresh, kept, strict=True)
     )
-    return keys, values
+    return (keys, values), (kept[0][:, frames:], kept[1][:, frames:])
 
 
-def _attend(attention: Any, states: Tensor, memory: Memory, *, causal: bool = False) -> Tensor:
-    queries, keys, values = (
-        part.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
-        for part in (attention.q_proj(states), *memory)
-    )
-    mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=causal)
-    return attention.out_proj(mixed.transpose(1, 2).flatten(2))
+def _attend_in_parts(queries: Tensor, fresh: Memory, kept: Memory) -> Tensor:
+    """Fused attention would spend most of a step on gradients for the kept keys and values."""
+    queries = queries / math.sqrt(queries.shape[-1])
+    scores = [queries @ keys.mT for keys, _ in (fresh, kept)]
+    weights = torch.cat(scores, -1).softmax(-1).split([each.shape[-1] for each in scores], -1)
+    return weights[0] @ fresh[1] + weights[1] @ kept[1]
 
 
-def _with_linear_maps_in(dtype: torch.dtype, layers: torch.nn.ModuleList) -> Any:
-    if dtype == torch.float32:
-        return layers
-    layers = copy.deepcopy(layers)
-    for part in layers.modules():
-        if isinstance(part, torch.nn.Linear):
-            part.to(dtype)
-    return layers
+def _feed_forward(layer: Any, hidden: Tensor) -> Tensor:
+    return layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(hidden))))

@@ -18,6 +18,8 @@ class Spelling:
     """Normalised."""
     tokens: tuple[int, ...]
     """All that follows the prompt, the end token too."""
+    fixed: bool = False
+    """Whether to keep these tokens even where the model prefers another style."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Speller:
         """
         pairs = enumerate(zip(chosen, spelling.tokens, strict=True))
         departure = next((index for index, (won, meant) in pairs if won != meant), None)
-        if departure is None:
+        if departure is None or spelling.fixed:
             return spelling
         tokens = list(chosen[: departure + 1])
         said = self.read(tokens)

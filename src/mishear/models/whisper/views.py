@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mishear.models.base import FORWARD_PASSES, Reading, Recogniser
+from mishear.models.base import FORWARD_PASSES, Reading
 from mishear.models.teacher_forcing import forced_transcript
-from mishear.models.whisper.network import STAND_IN_SAMPLES, Memory, Padding, WhisperNetwork
+from mishear.models.whisper.network import STAND_IN_SAMPLES, Heard, Memory, Padding, WhisperNetwork
 from mishear.models.whisper.spelling import Speller, Spelling
 
 _GUARD_FRAMES = 30  # The 0.6 s of padding next to the clip depend on it most: compute them too.
@@ -38,8 +38,10 @@ class ForcedReader:
     prompt: Sequence[int]
     speller: Speller
     suppression: Tensor
+    context: int
+    """How many tokens of the prompt are the user's."""
 
-    def __call__(self, memories: Sequence[Memory], targets: Sequence[Spelling]) -> Reading:
+    def __call__(self, memories: Sequence[Heard], targets: Sequence[Spelling]) -> Reading:
         spellings = list(targets)
         tries: list[list[_Try]] = [[] for _ in spellings]
         for _ in range(_MOST_RESPELLINGS):
@@ -56,13 +58,15 @@ class ForcedReader:
         return Reading(torch.stack([each.loss for each in best]), transcripts)
 
     def _force(
-        self, memories: Sequence[Memory], targets: Sequence[Sequence[int]]
+        self, memories: Sequence[Heard], targets: Sequence[Sequence[int]]
     ) -> tuple[Tensor, list[list[int]]]:
         """Each target's loss, and the token that wins at each of its positions."""
         rows = [torch.tensor([*self.prompt, *target]) for target in targets]
         tokens = pad_sequence(rows, True, _IGNORED).to(self.network.device)
         first = len(self.prompt) - 1
-        logits = self.network.decode(memories, tokens[:, :-1].clamp(min=0), first)
+        fed = tokens.clamp(min=0)
+        states = self.network.decode(memories, fed[:, :-1], first)
+        logits = self.network.logits(states, fed[:, first + 1 :])
         later = torch.arange(logits.shape[1], device=logits.device).clamp(max=1)
         logits = logits + self.suppression[later]
         losses = torch.nn.functional.cross_entropy(
@@ -89,9 +93,9 @@ class WhisperView:
         return self.reader(self.network.encode(clips, self._kept(clips)), targets)
 
     def passes(self, samples: int) -> float:
-        if self.padding == "computed":
-            return 1.0
-        share = self.network.share(self.computed_frames(samples))
+        whole = self.padding == "computed"
+        frames = self.network.window_frames if whole else self.computed_frames(samples)
+        share = self.network.share(frames, self.reader.context)
         return share + FORWARD_PASSES if self.padding == "own" else share
 
     def _kept(self, clips: Sequence[Tensor]) -> Padding | None:
@@ -100,26 +104,9 @@ class WhisperView:
             return Padding(self.padding, starts)
         if self.padding == "computed":
             return None
-        with torch.no_grad():
-            return Padding(self.network.encode(clips), starts)
+        return Padding(self.network.padding_of(clips), starts)
 
     def computed_frames(self, samples: int) -> int:
         network = self.network
         frames = math.ceil(max(samples, STAND_IN_SAMPLES) / network.frame_samples)
         return min(frames + _GUARD_FRAMES, network.window_frames)
-
-
-@dataclass(frozen=True)
-class DecodingView:
-    """The loss of `view` with the transcripts of the real decoder, which may overturn its own."""
-
-    view: WhisperView
-    model: Recogniser
-    batch_samples: int = 0
-
-    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Spelling]) -> Reading:
-        transcripts = [self.model.transcribe(clip.detach()) for clip in clips]
-        return Reading(self.view(clips, targets).losses, transcripts)
-
-    def passes(self, samples: int) -> float:
-        return self.view.passes(samples) + self.model.transcribe_passes
