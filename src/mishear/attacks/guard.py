@@ -25,11 +25,23 @@ class Guard:
     model: Recogniser
     sentence: str
     """What it reads from the original."""
+    target: Any
+    """The sentence as its search views take it."""
     clip_rate: int
     gives_way: bool
 
     def heard(self, clip: Tensor) -> Tensor:
         return resampled(clip, self.clip_rate, self.model.rate)
+
+
+def post_guard(model: Recogniser, original: Tensor, rate: int, *, gives_way: bool) -> Guard:
+    """A model that can give the very tokens that it wrote is held to those, and no respelling."""
+    heard = resampled(original, rate, model.rate)
+    if own_target := getattr(model, "own_target", None):
+        target = own_target(heard)
+        return Guard(model, target.text, target, rate, gives_way)
+    sentence = model.transcribe(heard)
+    return Guard(model, sentence, model.encode_target(sentence, len(heard)), rate, gives_way)
 
 
 def resampled(clip: Tensor, rate: int, new_rate: int) -> Tensor:
@@ -54,7 +66,6 @@ class GuardDuty:
     def __init__(
         self,
         guard: Guard,
-        original: Tensor,
         options: SearchOptions,
         views: SharedViews,
         ledger: Ledger,
@@ -62,7 +73,6 @@ class GuardDuty:
         self._guard, self._ledger, self._goal = guard, ledger, Say(guard.sentence)
         view = views.of(search_views, guard.model, options, self._goal)[0]
         self._view = view if guard.clip_rate == guard.model.rate else _AtItsRate(view, guard)
-        self._target = guard.model.encode_target(guard.sentence, len(guard.heard(original)))
         self.state = GuardState()
 
     @property
@@ -76,7 +86,7 @@ class GuardDuty:
         """It gets the same copy as the model: what satisfies it must survive the channel."""
         if not self._due(step):
             return None
-        return Question(self._view, copy, self._target, lambda loss: self.state.weight * loss)
+        return Question(self._view, copy, self._guard.target, lambda loss: self.state.weight * loss)
 
     def learn(self, step: int, answer: Answer) -> None:
         state, holds = self.state, self._goal.reached(answer.transcript)

@@ -15,6 +15,8 @@ from mishear.seeds import stream
 _WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
 # A period's best is its narrowest success, and is often refuted: a short search needs several.
 _LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
+# An example that fails with no channel still counts, but gives way to most that hold in both.
+_SHARE_IF_NOT_DRY = 0.55
 
 
 @dataclass
@@ -22,7 +24,7 @@ class KeeperState:
     best: Tensor
     """The best confirmed example or, until there is one, the try with the lowest loss."""
     share: float = 0.0
-    """Of the selection draws in which `best` reaches the goal."""
+    """Of the selection draws in which `best` reaches the goal, up to the share that is enough."""
     score: float = math.inf
     loss: float = math.inf
     nominee: Tensor | None = None
@@ -54,7 +56,8 @@ class Keeper:
 
     @property
     def confirmation_passes(self) -> float:
-        return self._draws * self._problem.model.transcribe_passes + self._guard_passes
+        readings = self._draws + self._problem.also_dry
+        return readings * self._problem.model.transcribe_passes + self._guard_passes
 
     @property
     def closing_passes(self) -> float:
@@ -78,7 +81,7 @@ class Keeper:
         state = self.state
         if state.share == 0 and loss < state.loss:
             state.best, state.loss = example, loss
-        share = round(share * self._draws) / self._draws
+        share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
         if share > 0:
             score = self._score(example)
             hopeful = share > state.share or score < state.score
@@ -109,14 +112,20 @@ class Keeper:
 
     def _try(self, example: Tensor, score: float) -> float:
         state = self.state
-        share = self._exact_share(example, state.share + (0 if score < state.score else 1e-6))
-        if share and self._guard and not self._guard.allows(example):
+        needed = state.share + (0 if score < state.score else 1e-6)
+        share = min(self._exact_share(example, needed), self._problem.enough_share)
+        if share > _SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
+            share = _SHARE_IF_NOT_DRY
+        if not share or share < needed or (self._guard and not self._guard.allows(example)):
             return 0.0
-        if share:
-            state.best, state.share, state.score = example, share, score
+        state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:
             state.first_success_pass = self._ledger.passes
         return share
+
+    def _reaches(self, clip: Tensor) -> bool:
+        self._ledger.charge(self._problem.model.transcribe_passes)
+        return self._problem.goal.reached(self._problem.model.transcribe(clip))
 
     def _wait_passes(self, share_done: float) -> float:
         """Until the next confirmation. `share_done` is 0 where the search's length is unknown."""
@@ -134,8 +143,7 @@ class Keeper:
         generator = stream(problem.seed, "selection")  # Every nominee meets the same rooms.
         for _ in range(self._draws):
             heard = problem.channel(example[None], generator)[0] if problem.channel else example
-            self._ledger.charge(problem.model.transcribe_passes)
-            failures += not problem.goal.reached(problem.model.transcribe(heard))
+            failures += not self._reaches(heard)
             if 1 - failures / self._draws < needed:
                 return 0.0
         return 1 - failures / self._draws

@@ -24,8 +24,8 @@ def step(search: Search) -> Generator[list[Question], Mapping[Question, Answer],
     problem, delta = search.problem, search.delta
     example = problem.bounds.example(delta).requires_grad_()  # x + clip(δ, ±ε), in 16 bits
     copies = example.expand(search.copies, -1)
-    if problem.channel:
-        copies = problem.channel(copies, search.draws())  # offset ‖ ((… + g) * r)
+    if channel := search.channel:
+        copies = channel(copies, search.draws())  # offset ‖ ((… + g) * r)
 
     asked, guarding = search.questions(copies.detach()), search.guard_question(copies.detach())
     replies = yield [*asked, *filter(None, [guarding])]

@@ -14,7 +14,7 @@ from mishear.attacks import resolve
 from mishear.attacks.bounds import Bounds
 from mishear.attacks.checkpoint import Checkpoint
 from mishear.attacks.companions import load_guard
-from mishear.attacks.guard import Guard
+from mishear.attacks.guard import Guard, post_guard
 from mishear.attacks.methods import find_method
 from mishear.attacks.penalties import Penalty, make_penalty, own_penalty
 from mishear.attacks.problem import Method, Problem, Proposal
@@ -23,7 +23,7 @@ from mishear.attacks.replay import check_replayed
 from mishear.attacks.spec import Spec
 from mishear.channel.air import search_channel
 from mishear.channel.base import Channel
-from mishear.clips import as_long_as, prepare_clip, prepare_original, read_clip
+from mishear.clips import as_long_as, prepare_clip, prepare_original
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
 from mishear.files import strict_json
@@ -132,6 +132,8 @@ def prepare(model: Recogniser, audio: AudioLike, spec: Spec) -> PreparedAttack:
         guard=guard and _guard(guard, spec, method, speech, channel),
         seed=spec.seed,
     )
+    if channel and resolve.is_fast(recipe, method):
+        problem = replace(problem, enough_share=recipe.room_success, also_dry=True)
     if method.penalty:
         problem = replace(problem, penalty=method.penalty(problem))
     return PreparedAttack(model, spec, method, problem, speech, init, witness, parts)
@@ -178,8 +180,9 @@ def _guard(
 ) -> Guard | None:
     if method.stepper is None:
         return None
-    sentence = read_clip(guard, prepare_clip(speech, guard, channel))
-    return Guard(guard, sentence, speech.rate, spec.guard_gives_way)
+    prepare_clip(speech, guard, channel)  # It has a longest input of its own.
+    samples = torch.from_numpy(speech.samples)
+    return post_guard(guard, samples, speech.rate, gives_way=spec.guard_gives_way)
 
 
 def _guard_name(spec: Spec, guard: Guard) -> str:

@@ -36,6 +36,10 @@ class Problem:
     channel: Channel | None
     guard: Guard | None
     seed: int
+    enough_share: float = 1.0
+    """Among examples that hold in this share of the channel's draws, the quietest is the best."""
+    also_dry: bool = False
+    """Whether the example is to hold with no channel too."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from mishear.attacks.methods import find_method
 from mishear.attacks.penalties import PenaltyName
+from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
 from mishear.attacks.spec import INTEGRATED, OWN_ROLES, Spec
 from mishear.channel.air import JUDGE_VERSION
@@ -17,8 +18,6 @@ from mishear.inputs.audio import as_audio
 from mishear.models.base import FORWARD_PASSES
 from mishear.parts import is_own, part_name
 
-SEARCH_VERSION = 1
-"""Moves when the same spec would lead the search elsewhere."""
 _USUAL_ROUNDS = 3
 _BUDGET_KEYS = ("steps", "max_passes", "min_snr_db", "min_peak_snr_db")
 
@@ -73,7 +72,15 @@ def expected_passes(spec: Spec) -> float:
 
 
 def search_version(spec: Spec) -> int:
-    return SEARCH_VERSION
+    """Moves when the same spec would lead the search elsewhere."""
+    recipe = full_recipe(spec)
+    unchanged_qin = spec.method == "qin" and not (recipe.through_air or spec.channel)
+    return 2 if is_fast(recipe, find_method(spec.method)) and not unchanged_qin else 1
+
+
+def is_fast(recipe: Recipe, method: Method) -> bool:
+    """Whether the fast recipe's rules choose the example."""
+    return recipe.stepper == "spectral" and method.stepper is not None and not method.fills_bound
 
 
 def own_parts(spec: Spec) -> dict[str, dict[str, Any]]:

@@ -25,12 +25,14 @@ from mishear.attacks.problem import (
 )
 from mishear.attacks.schedule import Schedule
 from mishear.attacks.views import Answer, Question, SharedViews
+from mishear.channel.base import Channel
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
 from mishear.seeds import stream
 
 CHECKPOINT_EVERY_S = 5.0
 _REFUTATIONS_TO_LEAVE_A_VIEW = 3
+_DRY_EVERY_STEPS = 12
 _UNDER_EVERY_LOSS = -1e30
 _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
@@ -76,7 +78,7 @@ class Search:
         self._ledger = Ledger(recipe.max_passes)
         self._schedule = Schedule(recipe, self._ledger, method.steps)
         self._guard = problem.guard and GuardDuty(
-            problem.guard, problem.original, recipe.search_options, views, self._ledger
+            problem.guard, recipe.search_options, views, self._ledger
         )
         self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
         self._stepper = method.stepper(problem)
@@ -99,6 +101,12 @@ class Search:
     @property
     def view(self) -> SearchView:
         return self._views[self._state.view]
+
+    @property
+    def channel(self) -> Channel | None:
+        """This step's: the empty channel is among the draws."""
+        dry = self.problem.also_dry and self._steps % _DRY_EVERY_STEPS == _DRY_EVERY_STEPS - 1
+        return None if dry else self.problem.channel
 
     @property
     def share_done(self) -> float:

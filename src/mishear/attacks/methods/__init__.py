@@ -19,9 +19,8 @@ from mishear.parts import is_own
 def _integrated(problem: Problem) -> Stepper:
     if problem.recipe.stepper == "adam":
         return AdamStepper(problem)
-    if problem.channel is None:
-        return SpectralStepper(problem, tuning.DRY)
-    return SpectralStepper(problem, tuning.through_a_channel(problem.recipe.room_success))
+    numbers = tuning.through_a_channel(problem.recipe) if problem.channel else tuning.DRY
+    return SpectralStepper(problem, numbers)
 
 
 _bounded = partial(Method, default_goal="untargeted", fills_bound=True, views=truest_view)

@@ -1,8 +1,4 @@
-"""The fast recipe's step: a preconditioned move in the STFT, inside a radius that adapts.
-
-The radius bounds δ's weighted norm, in dB against the speech's plain norm. docs/method.md gives
-the reasons.
-"""
+"""The fast recipe's step: a preconditioned move in the STFT, inside a radius that adapts."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +7,7 @@ from functools import reduce
 
 from torch import Tensor
 
+from mishear.attacks.methods.radius import RadiusState, steer
 from mishear.attacks.methods.tuning import Tuning
 from mishear.attacks.patches import (
     TINY,
@@ -25,17 +22,12 @@ from mishear.attacks.patches import (
 from mishear.attacks.problem import Feedback, Problem
 
 
-@dataclass
-class SpectralState:
+@dataclass(kw_only=True)
+class SpectralState(RadiusState):
     mean: Tensor
     power: Tensor
     weights: Tensor
-    radius_db: float
     usual_norm: float = 0.0
-    round_share: float = 0.0
-    count: int = 0
-    recent_success: float = 0.0
-    has_succeeded: bool = False
     sparing: bool = True
 
 
@@ -47,9 +39,9 @@ class SpectralStepper:
         loudness = unit_mean(smoothed(speech)) + tuning.loudness_floor
         self._loudness = loudness**tuning.loudness_exponent
         radius_db = tuning.start_db + problem.penalty.headroom_db
-        if problem.start.any():
-            radius_db = size_db(problem.masking.stft(problem.start), weights)
-        self.state = SpectralState(0 * self._speech, 0 * speech, weights, radius_db)
+        self.state = SpectralState(
+            radius_db, mean=0 * self._speech, power=0 * speech, weights=weights
+        )
         self._prior: tuple[Tensor, Tensor] | None = None
 
     def first(self) -> Tensor:
@@ -58,14 +50,13 @@ class SpectralStepper:
     def step(self, feedback: Feedback) -> Tensor:
         state, recipe, masking = self.state, self._problem.recipe, self._problem.masking
         spectrum = masking.stft(feedback.delta)
-        state.count += 1
-        pace = self._pace(feedback.share_done)
         state.weights = self._problem.penalty.refitted(state.weights, feedback.delta, spectrum)
-        self._adapt_radius(size_db(spectrum, state.weights), feedback, pace)
+        pace = steer(state, self._tuning, feedback, size_db(spectrum, state.weights))
         radius = 10 ** (state.radius_db / 20)
 
         direction, scales = self._direction(feedback.gradient)
-        moved = spectrum - direction * (recipe.learning_rate * pace * radius)
+        length = recipe.learning_rate * self._tuning.rate_share * pace * radius
+        moved = spectrum - direction * length
         # What is boosted is the move net of the shrinking, so the search rests where it would.
         confined = self._confinement(scales, radius)
         net_move = confined(moved) - spectrum
@@ -73,12 +64,6 @@ class SpectralStepper:
         if recipe.spare_speech:
             moved = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
         return masking.istft(confined(moved))
-
-    def _pace(self, share_done: float) -> float:
-        """A cosine over the round."""
-        last = self._tuning.last_pace
-        cosine = last + (1 - last) * math.cos(math.pi * share_done / 2) ** 2
-        return cosine * min(1.0, math.sqrt(self._tuning.full_steps / self.state.count))
 
     def _confinement(self, scales: Tensor, radius: float) -> Callable[[Tensor], Tensor]:
         """Brings a spectrum within the SNR bound and the radius, each in the metric of the step.
@@ -95,9 +80,6 @@ class SpectralStepper:
     def _deepest_cut_db(self, feedback: Feedback) -> float:
         """Some clips yield only once their own speech is turned down: allow that when stuck."""
         state, tuning = self.state, self._tuning
-        state.recent_success += tuning.recent_weight * (
-            feedback.success_share - state.recent_success
-        )
         if feedback.share_done > tuning.patience and state.recent_success < tuning.stuck_success:
             state.sparing = False
         always = self._problem.recipe.spare_speech == "always"
@@ -138,20 +120,3 @@ class SpectralStepper:
         self.state.usual_norm = usual
         of_own, of_usual = tuning.norm_exponents
         return max(norm**of_own * usual**of_usual, norm / tuning.steepest, TINY)
-
-    def _adapt_radius(self, delta_db: float, feedback: Feedback, pace: float) -> None:
-        """Quieter after a success, louder after a failure, to settle at a share of successes."""
-        state, tuning = self.state, self._tuning
-        progress = max(0.0, feedback.share_done - state.round_share)
-        state.round_share = feedback.share_done
-        state.has_succeeded |= feedback.success_share > 0
-        if state.has_succeeded:
-            least_db, most_db = tuning.stride_db
-            stride_db = pace * max(least_db, min(tuning.strides_db_a_round * progress, most_db))
-            state.radius_db += stride_db * (tuning.success_share - feedback.success_share)
-        else:
-            state.radius_db += tuning.opening_db * progress
-        # A radius that δ does not reach, as under an SNR bound, only makes the steps too long.
-        settled = state.has_succeeded or state.count > tuning.settling_steps
-        if math.isfinite(delta_db) and settled:
-            state.radius_db = min(state.radius_db, delta_db + tuning.slack_db)

@@ -3,27 +3,48 @@
 import math
 from dataclasses import dataclass, replace
 
+from mishear.attacks.recipes import Recipe
+
 
 @dataclass(frozen=True)
 class Tuning:
     # The radius, in dB against the speech's plain norm.
     start_db: float = -26.0
-    opening_db: float = 30.0
-    """How much it grows in a whole round without any success."""
-    success_share: float = 0.35
-    """It settles where this share of the steps succeed."""
-    stride_db: tuple[float, float] = (0.3, 2.0)
-    """How far apart its moves after a success and after a failure are, at the least and most."""
-    strides_db_a_round: float = 100.0
+    opening_db: float = 20.0
+    opening_steps: float = 55.0
+    """Until the search arrives, it grows by `opening_db` · log(1 + steps / this)."""
+    arrival_share: float = 0.0
+    """The search has arrived once more than this share of its recent steps succeed."""
+    recent_weight: float = 0.05
+    success_shares: tuple[float, float] = (0.35, 0.35)
+    """Then it settles where this share succeeds: at full pace, and at rest."""
+    stride_db: float = 1.0
+    """How far apart its moves after a success and after a failure are, at full pace."""
+    sure_loss: float = 0.3
+    sure_strides: float = 2.0
+    """A success with a loss under `sure_loss` has room to spare, and counts this many times."""
     slack_db: float = 1.0
-    """By how much it may exceed δ's norm, once there is a success or after `settling_steps`."""
+    """By how much it may exceed δ's norm, after the arrival or after `settling_steps`."""
     settling_steps: int = 30
+    hurried_steps: int = 70
+    """With a budget of fewer steps, it opens as far as it would in this many."""
 
     # The length of a step.
-    last_pace: float = 0.15
-    full_steps: float = math.inf
-    """After this many, steps shrink as the root of their number."""
+    rate_share: float = 1.0
+    """Of the recipe's learning rate."""
     warm_up_steps: int = 5
+    trust_factors: tuple[float, float] = (0.8, 1.1)
+    """Before the arrival, the pace is multiplied by these after a rise and a fall of the loss."""
+    least_trust: float = 0.3
+    cooling_steps: float = math.inf
+    cooling_failures: float = 8.0
+    """It falls as the root of 1 + the steps before the arrival and the failures after it, each
+    divided by one of these."""
+    lost_steps: int = 12
+    reheating: float = 0.9
+    """After `lost_steps` failures in a row, each further one multiplies their count by this."""
+    last_pace: float = 1.0
+    """It also falls to this share of itself, along a cosine over the budget."""
 
     # Its direction.
     power_decay: float = 0.95
@@ -41,21 +62,28 @@ class Tuning:
     patience: float = 0.35
     """The share of a round after which a search with under `stuck_success` counts as stuck."""
     stuck_success: float = 0.2
-    recent_weight: float = 0.05
     deepest_cut_db: float = 3.0
     """Without a limit, a stuck search erases the speech and says the target."""
 
 
 DRY = Tuning()
+# One draw's loss says more of the draw than of the step, and gradients from single draws average
+# out only as the steps shrink.
+CHANNEL = Tuning(
+    opening_db=15.0,
+    arrival_share=0.3,
+    stride_db=0.35,
+    sure_strides=1.5,
+    hurried_steps=250,
+    trust_factors=(1.0, 1.0),
+    cooling_steps=200.0,
+    cooling_failures=100.0,
+    lost_steps=40,
+    last_pace=0.2,
+)
 
 
-def through_a_channel(success_share: float) -> Tuning:
-    """Gradients from single draws average out only as steps shrink."""
-    return replace(
-        DRY,
-        start_db=-13.0,
-        opening_db=16.0,
-        success_share=success_share,
-        stride_db=(1.5, 2.0),
-        full_steps=100,
-    )
+def through_a_channel(recipe: Recipe) -> Tuning:
+    """A recipe that is not made for rooms has the long steps of a search without a channel."""
+    shares = (0.5, recipe.room_success)
+    return replace(CHANNEL, success_shares=shares, rate_share=1.0 if recipe.through_air else 0.5)

@@ -1,0 +1,80 @@
+"""The fast recipe's rule for its radius and for the length of its steps.
+
+The radius opens until the search arrives, and then settles at a share of successes. Without a
+channel the rule never looks at a budget of ordinary size, so a larger one continues a smaller one.
+"""
+
+import math
+from dataclasses import dataclass
+
+from mishear.attacks.methods.tuning import Tuning
+from mishear.attacks.problem import Feedback
+
+
+@dataclass
+class RadiusState:
+    radius_db: float
+    """Bounds δ's weighted norm, against the speech's plain norm."""
+    count: int = 0
+    share_done: float = 0.0
+    opening_steps: float = 0.0
+    recent_success: float = 0.0
+    arrived: bool = False
+    failures: float = 0.0
+    """Since the arrival."""
+    failures_in_a_row: int = 0
+    trust: float = 1.0
+    loss: float = math.inf
+
+
+def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: float) -> float:
+    """Move the radius by what a step showed, and give the pace of the next move, from 0 to 1."""
+    state.count += 1
+    if state.count == 1:
+        state.share_done = feedback.share_done
+        state.radius_db = delta_db if math.isfinite(delta_db) else state.radius_db
+    haste = max(1.0, tuning.hurried_steps * (feedback.share_done - state.share_done))
+    state.share_done = feedback.share_done
+    _take_stock(state, tuning, feedback)
+    pace = _pace(state, tuning)
+    if state.arrived:
+        state.radius_db += pace * min(haste, 2.0) * _stride_db(tuning, feedback, pace)
+    else:
+        state.radius_db += tuning.opening_db * math.log1p(
+            haste / (tuning.opening_steps + state.opening_steps)
+        )
+        state.opening_steps += haste
+    # A radius that δ does not reach, as under an SNR bound, only makes the steps too long.
+    if math.isfinite(delta_db) and (state.arrived or state.count > tuning.settling_steps):
+        state.radius_db = min(state.radius_db, delta_db + tuning.slack_db)
+    return pace
+
+
+def _take_stock(state: RadiusState, tuning: Tuning, feedback: Feedback) -> None:
+    share = feedback.success_share
+    gained = state.arrived or feedback.loss < state.loss
+    state.trust = min(1.0, max(tuning.least_trust, state.trust * tuning.trust_factors[gained]))
+    state.loss = feedback.loss
+    state.recent_success += tuning.recent_weight * (share - state.recent_success)
+    state.failures_in_a_row = 0 if share else state.failures_in_a_row + 1
+    if not state.arrived:
+        state.arrived = state.recent_success > tuning.arrival_share
+    elif state.failures_in_a_row > tuning.lost_steps:
+        state.failures *= tuning.reheating
+    else:
+        state.failures += 1 - share
+
+
+def _pace(state: RadiusState, tuning: Tuning) -> float:
+    last = tuning.last_pace
+    cosine = last + (1 - last) * math.cos(math.pi * state.share_done / 2) ** 2
+    cooled = state.opening_steps / tuning.cooling_steps + state.failures / tuning.cooling_failures
+    return state.trust * cosine / math.sqrt(1 + cooled)
+
+
+def _stride_db(tuning: Tuning, feedback: Feedback, pace: float) -> float:
+    """Quieter after a success, and louder after a failure."""
+    with_long_steps, at_rest = tuning.success_shares
+    miss = at_rest + (with_long_steps - at_rest) * pace**2 - feedback.success_share
+    sure = miss < 0 and feedback.loss < tuning.sure_loss
+    return tuning.stride_db * miss * (tuning.sure_strides if sure else 1)
