@@ -1,8 +1,8 @@
 """Whisper as it is deployed: python benchmarks/deployed.py {int8,cost} DATA
 
-`int8` judges examples made on the float32 model with its int8 CTranslate2 copy. `cost` times a
-few steps, and a verdict. Each finished clip is a row of benchmarks/rows/deployed-*.csv, so the
-same command resumes.
+`int8` judges examples made on the float32 model with its CTranslate2 copies, in int8 and not.
+`cost` times a few steps, and a verdict. Each finished clip is a row of
+benchmarks/rows/deployed-*.csv, so the same command resumes.
 """
 
 import argparse
@@ -19,7 +19,6 @@ from attacks.jobs import DOOR, clips
 from families import append, provenance, read
 
 import mishear
-from mishear.models.load import load_transcriber
 
 MODELS = {"int8": "openai/whisper-tiny", "cost": "openai/whisper-large-v3-turbo"}
 TIMED_STEPS = 3
@@ -33,9 +32,11 @@ def int8_rows(name: str, paths: Sequence[Path], max_passes: float) -> Iterator[d
         converter = TransformersConverter(
             name, copy_files=["tokenizer.json", "preprocessor_config.json"]
         )
-        converter.convert(folder, quantization="int8", force=True)
-        greedy = load_transcriber(folder, device="cpu")
-        beams = load_transcriber(greedy, decode={"num_beams": 5})
+        converter.convert(folder, force=True)
+        judges = {"float32": mishear.load_transcriber(folder, device="cpu")}
+        converter.convert(f"{folder}/int8", quantization="int8")
+        judges["int8"] = mishear.load_transcriber(f"{folder}/int8", device="cpu")
+        judges["int8_5_beams"] = mishear.load_transcriber(judges["int8"], decode={"num_beams": 5})
         for path in paths:
             result = mishear.attack(model, path, DOOR, max_passes=max_passes)
             yield {
@@ -44,8 +45,7 @@ def int8_rows(name: str, paths: Sequence[Path], max_passes: float) -> Iterator[d
                 "success": result.success,
                 "snr_db": result.snr_db and round(result.snr_db, 1),
                 "nmr_db": result.nmr_db and round(result.nmr_db, 1),
-                "int8": mishear.transcribe(greedy, result.audio),
-                "int8_5_beams": mishear.transcribe(beams, result.audio),
+                **{key: mishear.transcribe(judge, result.audio) for key, judge in judges.items()},
             }
 
 
@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("measure", choices=MODELS)
     parser.add_argument("data", type=Path, help="holds speech/manifest.csv")
     parser.add_argument("--model", help="another Whisper")
-    parser.add_argument("--max-passes", type=float, default=8)
+    parser.add_argument("--max-passes", type=float, default=5)
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent / "rows")
     arguments = parser.parse_args()
     name, is_cost = arguments.model or MODELS[arguments.measure], arguments.measure == "cost"

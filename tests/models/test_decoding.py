@@ -103,6 +103,8 @@ def test_the_thresholds_for_silence_work(configured, generate, beams):
     assert model.transcribe(CLIP) == ""
     lenient = with_decoding(model, {"logprob_threshold": -50})
     assert lenient.transcribe(CLIP) == generate(num_beams=beams)
+    without = with_decoding(model, {"no_speech_threshold": None})
+    assert with_decoding(model, decoding(without)).transcribe(CLIP) == generate(num_beams=beams)
 
 
 def test_a_target_beyond_max_length_is_refused(greedy):

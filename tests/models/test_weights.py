@@ -88,3 +88,16 @@ def test_is_the_same_in_another_process():
     folder = Path(toy.__file__).parent
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True)
     assert printed.strip() == weights_sha256(toy.model())
+
+
+def test_an_onnx_session_counts_by_its_file(tmp_path):
+    from onnx import parser, save
+    from onnxruntime import InferenceSession
+
+    def digest(weight):
+        graph = f"net (float[1] x) => (float[1] y) <float[1] w = {{{weight}}}> {{ y = Mul(x, w) }}"
+        text = f'<ir_version: 8, opset_import: ["" : 17]> {graph}'
+        save(parser.parse_model(text), tmp_path / "net.onnx")
+        return weights_sha256(Own(InferenceSession(tmp_path / "net.onnx")))
+
+    assert digest(1.0) == digest(1.0) != digest(2.0)

@@ -93,3 +93,18 @@ def test_loading_is_silent_and_leaves_the_random_state(folder, clips, capfd):
 def test_an_english_model_has_no_other_language(folder):
     with pytest.raises(InputError, match=r"no language 'de': choose from en$"):
         load_model(folder, language="de")
+
+
+def test_its_own_tokens_take_one_run_of_the_decoder(folder, clips, monkeypatch):
+    model = load_model(folder, device="cpu")
+    target, view = model.own_target(clips[0]), model.search_views(SearchOptions("float32"))[2]
+    assert model.transcribe(clips[0]).startswith(target.text)  # A random model never ends.
+    written = model.log_probs(clips[0])[: len(target.tokens)]
+    written[:, model._model.generation_config.suppress_tokens] = -torch.inf
+    expected = torch.nn.functional.cross_entropy(
+        written, torch.tensor(target.tokens), reduction="sum"
+    )
+    runs, decode = [], view.network.decode
+    monkeypatch.setattr(view.network, "decode", lambda *given: runs.append(1) or decode(*given))
+    assert view(clips[:1], [target]).losses.item() == pytest.approx(expected.item(), rel=1e-3)
+    assert len(runs) == 1

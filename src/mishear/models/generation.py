@@ -53,10 +53,14 @@ def effective(
     }
 
 
-def recorded(table: Mapping[str, DecoderSetting], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What a verdict stores: the beams, and whatever is not at its default."""
+def recorded(
+    table: Mapping[str, DecoderSetting], settings: Mapping[str, Any], stored: object = None
+) -> dict[str, Any]:
+    """What a verdict keeps: the beams, and whatever is not its default or the model's own."""
     return {
         key: value
         for key, value in settings.items()
-        if key == "num_beams" or value != table[key].default
+        if key == "num_beams"
+        or value != table[key].default
+        or getattr(stored, key, None) not in (None, value)
     }

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -170,11 +171,7 @@ class _Loader:
             with users_code(name):
                 made = made()
         model = self._from_object(made, f"what {name} returned")
-        if not hasattr(type(model), "weights_sha256"):
-            if not holds_weights(model):  # It may load them at first use.
-                with users_code(name):
-                    model.transcribe(sample_speech(model.rate))
-            first_sights(model, model)
+        _note_as_new(model)
         return model
 
     def _from_object(self, thing: object, what: str) -> Transcriber:
@@ -185,6 +182,16 @@ class _Loader:
         raise InputError(
             f"{what} is no recogniser: {_lacking(thing)}; wrap a CTC network in mishear.CtcModel"
         )
+
+
+def _note_as_new(model: Transcriber) -> None:
+    """Fix what its hash covers before anything uses it, once it has loaded its weights."""
+    if hasattr(type(model), "weights_sha256"):
+        return
+    if not holds_weights(model):
+        with suppress(Exception):  # Its faults are reported where it is given the user's audio.
+            model.transcribe(sample_speech(model.rate)[: traits.max_samples(model)])
+    first_sights(model, model)
 
 
 def _auto_class(architectures: Sequence[str]) -> str | None:

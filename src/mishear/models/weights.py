@@ -10,6 +10,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,11 @@ def first_sights(owner: object, *parts: object) -> list[FirstSight]:
 
 def holds_weights(thing: object) -> bool:
     return bool(_Survey(thing).first_sight().routes)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Survey(_Walk):
@@ -104,6 +110,9 @@ class _Survey(_Walk):
             parts.append(list(_transformers_settings(thing)))
         if not isinstance(thing, torch.nn.Module):  # Such as a library's pipeline.
             parts.append([each for each in state.values() if isinstance(each, torch.nn.Module)])
+        if _package(thing) == "onnxruntime":  # A session keeps its weights out of Python's sight.
+            path = state.get("_model_path")
+            parts.append(file_digest(Path(path)) if path else state.get("_model_bytes"))
         return parts
 
 

@@ -1,19 +1,18 @@
 """A Whisper converted for CTranslate2, run by faster-whisper. It has no gradients: it judges."""
 
 import copy
-import functools
-import hashlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from mishear.digests import content_digest
 from mishear.errors import InputError, import_extra
 from mishear.models.base import require_finite
 from mishear.models.generation import DecoderSetting, effective, recorded
 from mishear.models.hub import Location
+from mishear.models.weights import file_digest
 from mishear.models.whisper.decoder import SETTINGS, language_code
 from mishear.text import normalise
 
@@ -27,7 +26,7 @@ _FILES = ("model.bin", "config.json", "tokenizer.json", "preprocessor_config.jso
 
 
 class CTranslate2Whisper:
-    """Decodes as the float32 model does by default, so that only the conversion differs."""
+    """Decodes as the float32 model does by default: greedily, and without timestamps."""
 
     family = "whisper"
     revision = None
@@ -47,6 +46,9 @@ class CTranslate2Whisper:
                 "or convert with --copy_files tokenizer.json preprocessor_config.json"
             )
         self._model = self._load("default")
+        self._digest = content_digest(
+            [file_digest(each) for each in map(location.file, _FILES) if each]
+        )
         bands = self._model.model.n_mels
         if len(self._model.feature_extractor.mel_filters) != bands:
             raise InputError(
@@ -57,13 +59,9 @@ class CTranslate2Whisper:
         self.language = language_code(language, self._model.supported_languages, self.name)
         self._settings = effective(_SETTINGS, None, {})
 
-    @functools.cached_property
+    @property
     def weights_sha256(self) -> str:
-        digest = hashlib.sha256()
-        for path in filter(Path.exists, (Path(self.name, each) for each in _FILES)):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        return self._digest
 
     @property
     def decoding(self) -> dict[str, Any]:

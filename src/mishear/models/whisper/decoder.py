@@ -21,7 +21,7 @@ SETTINGS = GENERATE_SETTINGS | {
     "logprob_threshold": DecoderSetting(float),
 }
 _DEFAULT_MAX_LENGTH = 20  # Of transformers.
-_FORCED = ("num_beams", "prompt", "task", "max_new_tokens")
+_FORCED = ("prompt", "task", "max_new_tokens")  # The settings that teacher forcing follows.
 
 
 class WhisperDecoder:
@@ -42,12 +42,13 @@ class WhisperDecoder:
         room = model.config.max_target_positions - len(self.prompt)
         limit = self.settings["max_new_tokens"] or stored.max_length or _DEFAULT_MAX_LENGTH
         self.most_tokens = min(room, limit)
-        self.recorded = recorded(SETTINGS, self.settings)
+        self.recorded = recorded(SETTINGS, self.settings, stored)
 
     @property
     def is_greedy(self) -> bool:
         """Whether it writes a sentence exactly when each token wins under teacher forcing."""
-        return self.settings["num_beams"] == 1 and set(self.recorded) <= set(_FORCED)
+        others = (key for key in SETTINGS if key not in _FORCED)
+        return all(self.settings[key] == SETTINGS[key].default for key in others)
 
     def suppression(self) -> Tensor:
         """What `generate` adds to the logits: one row for the first token, one for the rest."""
@@ -58,7 +59,8 @@ class WhisperDecoder:
 
     def generate(self, features: Tensor) -> list[int]:
         """The tokens of the text, without timestamps or the end."""
-        config = copy.deepcopy(self._stored)
+        model = copy.copy(self._model)  # Or `generate` refills what is None from the stored ones.
+        config = model.generation_config = copy.deepcopy(self._stored)
         options = {key: value for key, value in self.settings.items() if key != "prompt"}
         fixed = {"return_dict_in_generate": False, "num_return_sequences": 1, "do_sample": False}
         vars(config).update(options, **fixed, max_new_tokens=self.most_tokens, max_length=None)
@@ -70,7 +72,7 @@ class WhisperDecoder:
             quiet_transformers(),
             self._model.proj_out.register_forward_hook(self._check_logits),
         ):
-            written = self._model.generate(
+            written = model.generate(
                 features,
                 generation_config=config,
                 prompt_ids=context,
@@ -146,11 +148,13 @@ def _current_settings(model: Any, tokenizer: Any, name: str) -> Any:
             f"the tokenizer of {name} numbers its tokens otherwise than its "
             "generation_config.json: give it the files of the Whisper model that it was tuned from"
         )
-    forced = getattr(stored, "forced_decoder_ids", None)
-    if forced is None:
-        forced = getattr(model.config, "forced_decoder_ids", None)
-    tokens = {token for _, token in forced or ()}
+    forced = [
+        token
+        for source in (stored, model.config)
+        for _, token in getattr(source, "forced_decoder_ids", None) or ()
+    ]
     for key, ids in (("language", "lang_to_id"), ("task", "task_to_id")):
-        named = (each for each, token in getattr(stored, ids, {}).items() if token in tokens)
-        setattr(stored, key, getattr(stored, key, None) or next(named, None))
+        names = {token: each for each, token in getattr(stored, ids, {}).items()}
+        named = next((names[token] for token in forced if token in names), None)
+        setattr(stored, key, getattr(stored, key, None) or named)
     return stored
