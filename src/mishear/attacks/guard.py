@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.ledger import Ledger
-from mishear.attacks.views import Answer, Question, SharedViews, search_views
+from mishear.attacks.views import Query, Reply, SharedViews, search_views
 from mishear.goals import Say
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
 from mishear.text import error_rate
@@ -82,13 +82,13 @@ class GuardDuty:
     def passes(self, step: int, samples: int) -> float:
         return self._view.passes(samples) if self._due(step) else 0.0
 
-    def question(self, step: int, copy: Tensor) -> Question | None:
+    def query(self, step: int, copy: Tensor) -> Query | None:
         """It gets the same copy as the model: what satisfies it must survive the channel."""
         if not self._due(step):
             return None
-        return Question(self._view, copy, self._guard.target, lambda loss: self.state.weight * loss)
+        return Query(self._view, copy, self._guard.target, lambda loss: self.state.weight * loss)
 
-    def learn(self, step: int, answer: Answer) -> None:
+    def learn(self, step: int, answer: Reply) -> None:
         state, holds = self.state, self._goal.reached(answer.transcript)
         least, most = _WEIGHTS
         state.weight = min(most, max(least, state.weight * (_LOWER if holds else _RAISE)))

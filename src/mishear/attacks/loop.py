@@ -9,12 +9,12 @@ import torch
 
 from mishear.attacks.problem import Feedback, Proposal
 from mishear.attacks.search import Assignment, Search
-from mishear.attacks.views import Answer, Question, SharedViews, answer_all, checked_finite
+from mishear.attacks.views import Query, Reply, SharedViews, checked_finite, read_all
 
 _T = TypeVar("_T")
 
 
-def step(search: Search) -> Generator[list[Question], Mapping[Question, Answer], None]:
+def step(search: Search) -> Generator[list[Query], Mapping[Query, Reply], None]:
     """One step on the paper's
 
         loss = model_loss(f(offset ‖ ((x + clip(δ, ±ε) + g) * r)), target) + α · β · p(δ)
@@ -27,9 +27,9 @@ def step(search: Search) -> Generator[list[Question], Mapping[Question, Answer],
     if channel := search.channel:
         copies = channel(copies, search.draws())  # offset ‖ ((… + g) * r)
 
-    asked, guarding = search.questions(copies.detach()), search.guard_question(copies.detach())
+    asked, guarding = search.queries(copies.detach()), search.guard_query(copies.detach())
     replies = yield [*asked, *filter(None, [guarding])]
-    answers = [replies[question] for question in asked]  # model_loss(f(…), target) of each copy
+    answers = [replies[query] for query in asked]  # model_loss(f(…), target) of each copy
 
     slopes = torch.stack([answer.gradient for answer in answers]) / len(answers)
     if guarding:
@@ -42,7 +42,7 @@ def step(search: Search) -> Generator[list[Question], Mapping[Question, Answer],
     search.move(feedback)  # The method weighs in α · β · p(δ), or what it has in its place.
 
     yield []  # What follows uses the exact model, which searches share.
-    search.count(copies.shape[1], guarding and replies[guarding])
+    search.count(copies.shape[1], replies[guarding] if guarding else None)
     search.record(example.detach(), feedback, answers[0].transcript)
 
 
@@ -70,8 +70,8 @@ def _step_together(searches: Sequence[Search], cores: "_OneCoreEach") -> None:
     for search in searches:
         if search not in steps:
             search.verify()
-    questions = cores.each(lambda search: next(steps[search]), steps)
-    replies = answer_all(list(chain.from_iterable(questions)))
+    queries = cores.each(lambda search: next(steps[search]), steps)
+    replies = read_all(list(chain.from_iterable(queries)))
     cores.each(lambda search: steps[search].send(replies), steps)
     for rest in steps.values():
         next(rest, None)

@@ -87,9 +87,9 @@ class PreparedAttack:
             method=resolve.method_name(spec),
             rooms=resolve.verdict_rooms(spec, recipe),
             recipe=recipe.model_dump(mode="json"),
-            guard=self.problem.guard and _guard_name(spec, self.problem.guard),
+            guard=_guard_name(spec, self.problem.guard),
             parts=self.parts,
-            init_sha256=self.init and self.init.sha256(),
+            init_sha256=self.init.sha256() if self.init else None,
             identity=resolve.spec_identity(spec, self._models, self.original.sha256()),
             search_version=resolve.search_version(spec),
             audio=example,
@@ -129,7 +129,7 @@ def prepare(model: Recogniser, audio: AudioLike, spec: Spec) -> PreparedAttack:
         masking=masking,
         penalty=_penalty(spec, recipe, original, masking),
         channel=channel,
-        guard=guard and _guard(guard, spec, method, speech, channel),
+        guard=_guard(guard, spec, method, speech, channel),
         seed=spec.seed,
     )
     if channel and resolve.is_fast(recipe, method):
@@ -176,16 +176,18 @@ def _penalty(spec: Spec, recipe: Recipe, original: Tensor, masking: Masking) -> 
 
 
 def _guard(
-    guard: Recogniser, spec: Spec, method: Method, speech: Audio, channel: Channel | None
+    guard: Recogniser | None, spec: Spec, method: Method, speech: Audio, channel: Channel | None
 ) -> Guard | None:
-    if method.stepper is None:
+    if guard is None or method.stepper is None:
         return None
     prepare_clip(speech, guard, channel)  # It has a longest input of its own.
     samples = torch.from_numpy(speech.samples)
     return post_guard(guard, samples, speech.rate, gives_way=spec.guard_gives_way)
 
 
-def _guard_name(spec: Spec, guard: Guard) -> str:
+def _guard_name(spec: Spec, guard: Guard | None) -> str | None:
+    if guard is None:
+        return None
     return spec.guard if isinstance(spec.guard, str) else guard.model.name
 
 

@@ -24,7 +24,7 @@ from mishear.attacks.problem import (
     Verify,
 )
 from mishear.attacks.schedule import Schedule
-from mishear.attacks.views import Answer, Question, SharedViews
+from mishear.attacks.views import Query, Reply, SharedViews
 from mishear.channel.base import Channel
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
@@ -77,9 +77,9 @@ class Search:
         self.copies = method.copies(recipe) if problem.channel else 1
         self._ledger = Ledger(recipe.max_passes)
         self._schedule = Schedule(recipe, self._ledger, method.steps)
-        self._guard = problem.guard and GuardDuty(
-            problem.guard, recipe.search_options, views, self._ledger
-        )
+        self._guard: GuardDuty | None = None
+        if problem.guard:
+            self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._ledger)
         self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
         self._stepper = method.stepper(problem)
         self._state = SearchState(problem.start)
@@ -132,17 +132,17 @@ class Search:
         """Seeded by the step's number, so that a resumed search meets the same ones."""
         return stream(self.problem.seed, "search", self._steps)
 
-    def questions(self, copies: Tensor) -> list[Question]:
+    def queries(self, copies: Tensor) -> list[Query]:
         asked = self._target, self.problem.goal.loss, self.method.pass_share == 1
-        return [Question(self.view, copy, *asked) for copy in copies]
+        return [Query(self.view, copy, *asked) for copy in copies]
 
-    def guard_question(self, copies: Tensor) -> Question | None:
-        return self._guard.question(self._steps, copies[0]) if self._guard else None
+    def guard_query(self, copies: Tensor) -> Query | None:
+        return self._guard.query(self._steps, copies[0]) if self._guard else None
 
     def move(self, feedback: Feedback) -> None:
         self._take(self._stepper.step(feedback))
 
-    def count(self, samples: int, guarded: Answer | None) -> None:
+    def count(self, samples: int, guarded: Reply | None) -> None:
         """Charge a step whose copies had `samples`, and tell the guard what it read."""
         self._ledger.charge(self._step_passes(samples))
         if self._guard and guarded:

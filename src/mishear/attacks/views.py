@@ -17,7 +17,7 @@ ViewChoice: TypeAlias = Callable[[Recogniser, SearchOptions, Goal], Sequence[Sea
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Query:
     """One copy for a view to read."""
 
     view: SearchView
@@ -29,7 +29,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     loss: float
     gradient: Tensor
     """With respect to the copy; zero if none was asked for."""
@@ -64,10 +64,10 @@ class SharedViews:
         return self._made[key][1]
 
 
-def answer_all(questions: Sequence[Question]) -> dict[Question, Answer]:
-    alike: dict[object, list[Question]] = defaultdict(list)
-    for question in questions:
-        alike[id(question.view), question.with_gradient].append(question)
+def read_all(queries: Sequence[Query]) -> dict[Query, Reply]:
+    alike: dict[object, list[Query]] = defaultdict(list)
+    for query in queries:
+        alike[id(query.view), query.with_gradient].append(query)
     batches = (batch for group in alike.values() for batch in _batches(group))
     return {q: answer for batch in batches for q, answer in zip(batch, _read(batch), strict=True)}
 
@@ -80,26 +80,26 @@ def checked_finite(model_name: str, loss: float, gradient: Tensor) -> None:
         )
 
 
-def _batches(questions: Sequence[Question]) -> Iterator[Sequence[Question]]:
+def _batches(queries: Sequence[Query]) -> Iterator[Sequence[Query]]:
     """Clips of like length together."""
-    rest = sorted(questions, key=lambda question: -len(question.clip))
+    rest = sorted(queries, key=lambda query: -len(query.clip))
     while rest:
         size = max(1, rest[0].view.batch_samples // len(rest[0].clip))
         yield rest[:size]
         rest = rest[size:]
 
 
-def _read(batch: Sequence[Question]) -> list[Answer]:
+def _read(batch: Sequence[Query]) -> list[Reply]:
     """One pass. Its graph is freed before the next batch, which bounds the memory."""
     with_gradient = batch[0].with_gradient
-    clips = [question.clip.detach().requires_grad_(with_gradient) for question in batch]
+    clips = [query.clip.detach().requires_grad_(with_gradient) for query in batch]
     with torch.set_grad_enabled(with_gradient):
-        reading = batch[0].view(clips, [question.target for question in batch])
+        reading = batch[0].view(clips, [query.target for query in batch])
         pairs = zip(batch, reading.losses.split(1), strict=True)
-        losses = torch.cat([question.loss(loss) for question, loss in pairs])
+        losses = torch.cat([query.loss(loss) for query, loss in pairs])
         if with_gradient:
             gradients = torch.autograd.grad(losses.sum(), clips)
         else:
             gradients = tuple(map(torch.zeros_like, clips))
     answers = zip(losses.tolist(), gradients, reading.transcripts, strict=True)
-    return [Answer(*answer) for answer in answers]
+    return [Reply(*answer) for answer in answers]
