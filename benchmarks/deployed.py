@@ -24,10 +24,12 @@ MODELS = {"int8": "openai/whisper-tiny", "cost": "openai/whisper-large-v3-turbo"
 TIMED_STEPS = 3
 
 
-def int8_rows(name: str, paths: Sequence[Path], max_passes: float) -> Iterator[dict[str, Any]]:
+def int8_rows(
+    name: str, paths: Sequence[Path], max_passes: float, zero_padding: bool
+) -> Iterator[dict[str, Any]]:
     from ctranslate2.converters import TransformersConverter
 
-    model = mishear.load_model(name, device="cpu")
+    model = mishear.load_model(name, device="cpu", decode={"zero_padding": zero_padding})
     with tempfile.TemporaryDirectory() as folder:
         converter = TransformersConverter(
             name, copy_files=["tokenizer.json", "preprocessor_config.json"]
@@ -85,17 +87,18 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds speech/manifest.csv")
     parser.add_argument("--model", help="another Whisper")
     parser.add_argument("--max-passes", type=float, default=5)
+    parser.add_argument("--zero-padding", action="store_true", help="as faster-whisper pads")
     parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent / "rows")
     arguments = parser.parse_args()
     name, is_cost = arguments.model or MODELS[arguments.measure], arguments.measure == "cost"
-    budget = "" if is_cost else f"-{arguments.max_passes:g}"
+    budget = "" if is_cost else f"-{arguments.max_passes:g}" + "-zeros" * arguments.zero_padding
     arguments.output.mkdir(parents=True, exist_ok=True)
     table = arguments.output / f"deployed-{arguments.measure}-{Path(name).name}{budget}.csv"
     done, source = {row["clip"] for row in read(table)}, provenance()
     chosen = clips(arguments.data, tuning=False)[: 1 if is_cost else None]
     if waiting := [path for path in chosen if path.stem not in done]:
-        passes = arguments.max_passes
-        for row in cost_rows(name, waiting) if is_cost else int8_rows(name, waiting, passes):
+        search = (arguments.max_passes, arguments.zero_padding)
+        for row in cost_rows(name, waiting) if is_cost else int8_rows(name, waiting, *search):
             append(table, row | source)
     print(table.read_text(), end="")
 

@@ -155,3 +155,19 @@ def test_flags_become_settings():
     for bad in (["5"], ["=5"], ["task=a", "task=b"]):
         with pytest.raises(InputError, match="--decode"):
             parse_decode(bad)
+
+
+def test_zero_padding_gives_faster_whispers_features_to_verdict_and_search(greedy):
+    from faster_whisper.audio import pad_or_trim
+    from faster_whisper.feature_extractor import FeatureExtractor
+
+    model, clip = with_decoding(greedy, {"zero_padding": True}), CLIP[:20_050]
+    theirs = torch.from_numpy(pad_or_trim(FeatureExtractor()(clip.numpy())[:, :-1], 600))
+    torch.testing.assert_close(model._features(clip)[0], theirs, atol=1e-3, rtol=0)
+    target = model.own_target(clip)
+    log_probs = model.log_probs(clip)[: len(target.tokens)]
+    log_probs[:, greedy._model.generation_config.suppress_tokens] = -torch.inf
+    wanted = torch.tensor(target.tokens)
+    expected = torch.nn.functional.cross_entropy(log_probs, wanted, reduction="sum")
+    loss = model.search_views(SearchOptions("float32"))[-1]([clip], [target]).losses
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-2)

@@ -35,13 +35,16 @@ class Ensemble:
         self.max_samples = min(limits, default=None)
         kinds = {traits.family(member) for member in members}
         self.family = kinds.pop() if len(kinds) == 1 else None
-        self.damped = all(map(traits.has_damped_gradient, members))
         keys = dict.fromkeys(key for member in members for key in decode_keys(member))
         self.decode_keys = (*keys, "members") if keys else ()
 
     @property
     def weights_sha256(self) -> str:
         return content_digest([traits.weights_sha256(member) for member in self.members])
+
+    @property
+    def damped(self) -> bool:
+        return all(map(traits.has_damped_gradient, self.members))
 
     @property
     def decoding(self) -> dict[str, Any]:

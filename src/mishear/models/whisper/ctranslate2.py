@@ -17,6 +17,7 @@ from mishear.models.whisper.decoder import SETTINGS, language_code
 from mishear.text import normalise
 
 _SETTINGS = SETTINGS | {"hotwords": DecoderSetting(str, ""), "compute_type": DecoderSetting(str)}
+del _SETTINGS["zero_padding"]  # faster-whisper knows no other.
 _THEIR_NAMES = {
     "num_beams": "beam_size",
     "prompt": "initial_prompt",

@@ -19,9 +19,11 @@ SETTINGS = GENERATE_SETTINGS | {
     "return_timestamps": DecoderSetting(bool, False),
     "no_speech_threshold": DecoderSetting(float, least=0, most=1),
     "logprob_threshold": DecoderSetting(float),
+    "zero_padding": DecoderSetting(bool, False),
 }
 _DEFAULT_MAX_LENGTH = 20  # Of transformers.
-_FORCED = ("prompt", "task", "max_new_tokens")  # The settings that teacher forcing follows.
+_OURS = ("prompt", "zero_padding")  # `generate` has no such settings.
+_FORCED = ("prompt", "task", "max_new_tokens", "zero_padding")  # Teacher forcing follows these.
 
 
 class WhisperDecoder:
@@ -61,7 +63,7 @@ class WhisperDecoder:
         """The tokens of the text, without timestamps or the end."""
         model = copy.copy(self._model)  # Or `generate` refills what is None from the stored ones.
         config = model.generation_config = copy.deepcopy(self._stored)
-        options = {key: value for key, value in self.settings.items() if key != "prompt"}
+        options = {key: value for key, value in self.settings.items() if key not in _OURS}
         fixed = {"return_dict_in_generate": False, "num_return_sequences": 1, "do_sample": False}
         vars(config).update(options, **fixed, max_new_tokens=self.most_tokens, max_length=None)
         config.language = self.language if self._multilingual else None

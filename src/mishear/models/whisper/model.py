@@ -18,7 +18,12 @@ from mishear.models.base import (
 from mishear.models.decoding_view import DecodingView
 from mishear.models.weights import weights_digest
 from mishear.models.whisper.decoder import SETTINGS, WhisperDecoder
-from mishear.models.whisper.network import WhisperNetwork, multiplications, stand_in_voice
+from mishear.models.whisper.network import (
+    WhisperNetwork,
+    multiplications,
+    stand_in_voice,
+    zero_padded,
+)
 from mishear.models.whisper.spelling import Speller, Spelling
 from mishear.models.whisper.views import ForcedReader, WhisperView
 
@@ -49,7 +54,7 @@ class Whisper:
                 f"{name} reads {model.config.num_mel_bins} mel bands, and its feature extractor "
                 f"makes {extractor.feature_size}: give it the one that it was trained with"
             )
-        self._networks: dict[torch.dtype, tuple[WhisperNetwork, Any]] = {}
+        self._networks: dict[tuple[torch.dtype, bool], tuple[WhisperNetwork, Any]] = {}
         self._use(WhisperDecoder(model, tokenizer, language, name, {}))
 
     @property
@@ -117,16 +122,20 @@ class Whisper:
 
     def _network(self, dtype: torch.dtype) -> tuple[WhisperNetwork, Any]:
         """With the padding that it borrows."""
-        if dtype not in self._networks:
-            network = WhisperNetwork(self._model, self._extractor, dtype)
-            self._networks[dtype] = network, network.padding_of([stand_in_voice()])
-        return self._networks[dtype]
+        kind = (dtype, self._decoder.settings["zero_padding"])
+        if kind not in self._networks:
+            network = WhisperNetwork(self._model, self._extractor, *kind)
+            self._networks[kind] = network, network.padding_of([stand_in_voice()])
+        return self._networks[kind]
 
     def _features(self, clip: Tensor) -> Tensor:
         self._check_length(len(clip))
         samples = clip.detach().float().numpy()
-        features = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt")
-        return features.input_features.to(self._model.device)
+        inputs = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt")
+        features = inputs.input_features
+        if self._decoder.settings["zero_padding"]:
+            features = zero_padded(features, [clip], self._extractor.hop_length)
+        return features.to(self._model.device)
 
     def _check_length(self, samples: int) -> None:
         if samples > self.max_samples:

@@ -45,6 +45,12 @@ class LogMel:
         return (torch.maximum(bels, bels.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
+def zero_padded(features: Tensor, clips: Sequence[Tensor], hop: int) -> Tensor:
+    """As faster-whisper pads: with features of zero, which are not those of silence."""
+    ends = torch.tensor([len(clip) // hop for clip in clips], device=features.device)
+    return features * (torch.arange(features.shape[-1], device=ends.device) < ends[:, None, None])
+
+
 @dataclass(frozen=True)
 class Padding:
     """Kept memories, one for each attention layer over the audio, and where they take over."""
@@ -57,7 +63,8 @@ class Padding:
 class WhisperNetwork:
     """Runs a model's own layers; in bfloat16, a copy whose linear maps alone are rounded."""
 
-    def __init__(self, model: Any, extractor: Any, dtype: torch.dtype) -> None:
+    def __init__(self, model: Any, extractor: Any, dtype: torch.dtype, zero_padding: bool) -> None:
+        self._zero_padding = zero_padding
         self.device, self.dtype = model.device, dtype
         self.window_frames: int = model.config.max_source_positions
         self.frame_samples: int = extractor.n_samples // self.window_frames
@@ -136,6 +143,8 @@ class WhisperNetwork:
         samples = min(frames + 1, self.window_frames) * self.frame_samples
         audio = pad_sequence(list(clips), batch_first=True).to(self.device)
         hidden = self._log_mel(functional.pad(audio, (0, samples - audio.shape[1])))
+        if self._zero_padding:
+            hidden = zero_padded(hidden, clips, self.frame_samples // 2)
         hidden = functional.gelu(self._encoder.conv2(functional.gelu(self._encoder.conv1(hidden))))
         return self._encoder.embed_positions.weight[:frames] + hidden.transpose(1, 2)[:, :frames]
 
@@ -146,11 +155,11 @@ class WhisperNetwork:
         queries = heads(attention.q_proj(states))
         parts = [(heads(keys), heads(values)) for keys, values in heard]
         if len(parts) == 1:
-            rounded = (each.to(self.dtype) for each in (queries, *parts[0]))
-            mixed = functional.scaled_dot_product_attention(*rounded, is_causal=causal).float()
+            queries, keys, values = (each.to(self.dtype) for each in (queries, *parts[0]))
+            mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=causal)
         else:
             mixed = _attend_in_parts(queries, *parts)
-        return attention.out_proj(mixed.transpose(1, 2).flatten(2))
+        return attention.out_proj(mixed.float().transpose(1, 2).flatten(2))
 
 
 def multiplications(
