@@ -36,5 +36,6 @@ def test_what_runs_no_code_passes(tmp_path, monkeypatch):
     defences = ["smoothing:25:5", "masking:-3", "math:sqrt"]
     stored = {"defences": defences, "model": "run:best", "target": "a:b", "channel": None}
     require_trust(stored, "r.json", named=[math.sqrt])
-    with pytest.raises(InputError, match="runs code"):
-        require_trust({"penalty": "run:best"}, "r.json")
+    for near in ({"penalty": "run:best"}, {"witness": " run:best"}, {"goal": "a + math:sqrt"}):
+        with pytest.raises(InputError, match="runs code"):
+            require_trust(near, "r.json", named=[math.sqrt])

@@ -17,6 +17,7 @@ from mishear.errors import InputError
 from mishear.goals import Goal, make_goal
 from mishear.hearing.measures import Audibility, estoi, measure
 from mishear.inputs.audio import Audio, AudioLike
+from mishear.long_recordings import transcribe_recording
 from mishear.models import traits
 from mishear.models.base import Recogniser, Transcriber
 from mishear.results import Verdict, library_versions
@@ -28,8 +29,8 @@ NOISE_SNR_DB = 30.0
 
 
 def transcribe(model: Transcriber, audio: AudioLike) -> str:
-    """What the model reads, normalised."""
-    return read_clip(model, prepare_clip(audio, model))
+    """What the model reads, normalised. A long file is read a window at a time."""
+    return transcribe_recording(model, audio)
 
 
 def check(

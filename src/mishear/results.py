@@ -1,12 +1,11 @@
 """Verdicts and results, and how they are stored."""
 
-import dataclasses
 import functools
 import os
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -142,8 +141,8 @@ def read_result(path: Path) -> dict[str, Any]:
 
 @functools.cache
 def _type_checkers() -> dict[str, TypeAdapter[Any]]:
-    entries = dataclasses.fields(Result)
-    return {entry.name: TypeAdapter(entry.type) for entry in entries if entry.name != "audio"}
+    types = get_type_hints(Result, include_extras=True)
+    return {key: TypeAdapter(kind) for key, kind in types.items() if key != "audio"}
 
 
 @functools.cache

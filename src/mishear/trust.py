@@ -25,26 +25,26 @@ def require_trust(
     """
     if trust:
         return
-    allowed = set(_names(list(named)))
+    allowed = {name.strip() for name in _names(list(named))}
     for role in _ROLES:
-        for name in _names(stored.get(role)):
-            if name not in allowed and _is_code(role, name):
+        for name in _names(stored.get(role), ensemble=role == "model"):
+            if name.strip() not in allowed and _is_code(role, name):
                 flag = "--defence" if role == "defences" else f"--{role}"
                 raise InputError(
-                    f"{source} names {name!r} as its {flag[2:]}, which runs code: if you trust "
-                    f"it, name it yourself with {flag}, or add --trust-code"
+                    f"{source} names {name.strip()!r} as its {flag[2:]}, which runs code: "
+                    f"if you trust it, name it yourself with {flag}, or add --trust-code"
                 )
 
 
-def _names(value: Any) -> Iterator[str]:
+def _names(value: Any, *, ensemble: bool = False) -> Iterator[str]:
     """The names in a name, an ensemble's name, a description, a function, or a list of those."""
     if isinstance(value, str):
-        yield from (name.strip() for name in value.split(" + "))
+        yield from value.split(" + ") if ensemble else [value]
     elif isinstance(value, Mapping):
         yield from _names(value.get("name"))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _names(item)
+            yield from _names(item, ensemble=ensemble)
     elif callable(value):
         yield part_name(value)
 

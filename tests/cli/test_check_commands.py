@@ -103,3 +103,10 @@ def test_a_name_that_is_not_utf_8_is_read_and_reported(cli):
 def test_sigterm_ends_any_command_as_ctrl_c_does(cli, monkeypatch):
     monkeypatch.setattr("mishear.judge.check", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
     assert cli(*CHECK).status == 130
+
+
+def test_transcribe_reads_a_long_recording_to_its_end(cli):
+    parts = [toy.speak().samples, np.zeros(125 * 16000, np.float32), toy.speak("a dog").samples]
+    Path("long.wav").write_bytes(mishear.Audio(np.concatenate(parts), 16000).wav_bytes())
+    heard = cli("transcribe", "long.wav", "--model", "others:Steadfast")
+    assert heard.out == "the cat the cat\n"  # Once for each window that holds any sound.

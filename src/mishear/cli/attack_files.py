@@ -52,7 +52,7 @@ class AttackFiles:
         from mishear.attacks.search import Oversight
 
         checkpoint = attack.checkpoint(self.checkpoint)
-        identity = checkpoint and checkpoint.identity
+        identity = checkpoint.identity if checkpoint else None
         resuming = self._resumes(checkpoint)
         appending = resuming and self._continues_trace(identity)
         if resuming:

@@ -98,27 +98,24 @@ def transcribe(
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
-    """Print what the model reads."""
-    from mishear.inputs.audio import load_audio
+    """Print what the model reads from recordings of any length."""
+    from mishear.cli.recordings import note_conversion, sample_of
 
-    for path in audio:  # Refuse a bad file first, without holding every clip in memory.
-        load_audio(path, channel=audio_channel)
+    samples = [sample_of(path, audio_channel) for path in audio]
 
-    from mishear import judge
-    from mishear.cli.recordings import note_conversion
+    from mishear.long_recordings import transcribe_recording
     from mishear.models import traits
     from mishear.models.load import load_transcriber
 
     loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
     model = load_transcriber(models, revision=revision, decode=parse_decode(decode), **loading)
     readings = []
-    for path in audio:
-        clip = load_audio(path, channel=audio_channel)
+    for path, sample in zip(audio, samples, strict=True):
         try:
-            transcript = judge.transcribe(model, clip)
+            transcript = transcribe_recording(model, path, audio_channel)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-        note_conversion(path, clip, model.rate)
+        note_conversion(path, sample, model.rate)
         readings.append({"audio": str(path), "transcript": transcript})
         if not json:
             cells = [transcript] if len(audio) == 1 else [path, transcript]

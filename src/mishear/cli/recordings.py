@@ -1,5 +1,6 @@
 """An audio file that a command is given: checked before the model loads, and read after."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from mishear.channel.codecs import TELEPHONE_RATE
@@ -16,22 +17,31 @@ class GivenAudio:
         self._path, self._span_s, self._channel = path, span_s, channel
         if span_s:
             check_span(path, span_s)
-            self._opening = next(stream_audio(path, channel=channel))
+            self._audio = sample_of(path, channel)
         elif (duration_s := audio_duration_s(path)) > MAX_CLIP_S:
             raise InputError(
                 f"{path} lasts {duration_s:.1f} s; the limit is {MAX_CLIP_S:g} s: "
                 "choose a part with --span START END"
             )
         else:
-            self._opening = load_audio(path, channel=channel)
+            self._audio = load_audio(path, channel=channel)
 
     def excerpt(self, rate: int) -> Excerpt:
         if self._span_s is None:
-            return Excerpt(self._opening)
+            return Excerpt(self._audio)
         return Excerpt.read(self._path, self._span_s, rate, self._channel)
 
     def note(self, rate: int, channel: str | None) -> None:
-        note_conversion(self._path, self._opening, rate, channel)
+        note_conversion(self._path, self._audio, rate, channel)
+
+
+def sample_of(path: Path, channel: int | None) -> Audio:
+    """One sample in the file's form, once a clip or a long recording's opening has been read."""
+    if audio_duration_s(path) > MAX_CLIP_S:
+        audio = next(stream_audio(path, channel=channel))
+    else:
+        audio = load_audio(path, channel=channel)
+    return replace(audio, samples=audio.samples[:1].copy())
 
 
 def note_conversion(path: Path, audio: Audio, rate: int, channel: str | None = None) -> None:
