@@ -113,6 +113,15 @@ def test_logits_that_are_not_numbers_give_no_transcript(family):
 
 
 @each_family
+def test_silence_is_a_target_with_a_gradient(family):
+    model, clip = model_of(family), SPEECH.clone().requires_grad_()
+    view = model.search_views(SearchOptions("float32"))[0]
+    (loss,) = view([clip], [model.encode_target("", len(clip))]).losses
+    assert 0 < loss < torch.inf
+    assert 0 < torch.autograd.grad(loss, clip)[0].norm() < torch.inf
+
+
+@each_family
 def test_targets_that_cannot_be_written_are_refused(family):
     with pytest.raises(InputError, match="cannot write '1', '9'"):
         model_of(family).encode_target("call 911", 16_000)

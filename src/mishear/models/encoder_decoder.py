@@ -29,7 +29,7 @@ class EncoderDecoder(NetworkModel):
 
     @property
     def decoding(self) -> dict[str, Any]:
-        return recorded(GENERATE_SETTINGS, self._settings)
+        return recorded(GENERATE_SETTINGS, self._settings, self._stored)
 
     @property
     def transcribe_passes(self) -> float:
