@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
-_CACHED_FRAMES = 256  # Their products stay in the processor's cache, and in memory already mapped.
+_CACHED_FRAMES = 768  # Their products stay in the cache, and in memory that is already mapped.
 
 
 def has_quick_layers(device: torch.device, dtype: torch.dtype) -> bool:

@@ -21,7 +21,8 @@ from mishear.models.ctc import quick_layers
 VARIANCE_FLOOR = 1e-7  # As in the feature extractor.
 # On a CPU, two plain products are quicker than fused attention, but their memory is quadratic.
 _PLAIN_ATTENTION_FRAMES = 600
-_GPU_LENGTH_STEP = 8000  # cuDNN plans anew for every length, and rooms give another at every step.
+# cuDNN and oneDNN plan anew for every length, and rooms give another at every step.
+_GPU_LENGTH_STEP, _QUICK_LENGTH_STEP = 8000, 1600
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,7 @@ class _SearchNetwork:
         self._norms = [frozen(getattr(layer, "layer_norm", torch.nn.Identity())) for layer in rest]
         self._projection = frozen(base.feature_projection)
         self._on_gpu = network.device.type == "cuda"
+        self._length_step = _GPU_LENGTH_STEP if self._on_gpu else _QUICK_LENGTH_STEP if quick else 1
         self._position = _positional(base.encoder.pos_conv_embed.conv, dtype, quick)
         self._encoder_norm = frozen(base.encoder.layer_norm)
         self._layers = frozen(base.encoder.layers)
@@ -146,10 +148,11 @@ class _SearchNetwork:
         if self._normalises:
             clips = [functional.layer_norm(c, c.shape, eps=VARIANCE_FLOOR) for c in clips]
         audio = pad_sequence(list(clips), batch_first=True).to(self._device)
-        if self._on_gpu:
-            audio = functional.pad(audio, (0, -audio.shape[1] % _GPU_LENGTH_STEP))
+        audio = functional.pad(audio, (0, -audio.shape[1] % self._length_step))
         lengths = torch.tensor([len(clip) for clip in clips])
         hidden, frames = self._features(audio, lengths), self._frames(lengths)
+        if not self._on_gpu:
+            hidden = hidden[:, : frames.max()]
         logits = self._head(self._context(hidden, frames, damping).float()).cpu()
         return [clip[:count] for clip, count in zip(logits, frames.tolist(), strict=True)]
 
