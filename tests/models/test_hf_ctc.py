@@ -8,7 +8,7 @@ import transformers
 import mishear
 from mishear import InputError
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.wav2vec2_tuned import _LongConvolution
+from mishear.models.ctc.convolutions import LongConvolution
 
 SMALL = {
     "vocab_size": len(toy.VOCABULARY),
@@ -73,7 +73,7 @@ def test_the_convolution_by_fft_is_torchs(taps):
     conv = torch.nn.Conv1d(12, 12, taps, padding=taps // 2, groups=3)
     hidden = torch.randn(2, 47, 12, generator=torch.Generator().manual_seed(0))
     expected = conv(hidden.mT).mT[:, :47]
-    assert torch.allclose(_LongConvolution(conv)(hidden), expected, atol=1e-5)
+    assert torch.allclose(LongConvolution(conv)(hidden), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -8,7 +8,7 @@ length share a batch without affecting each other.
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.ctc import quick_layers
+from mishear.models.ctc.convolutions import Convolution, LongConvolution
 
 VARIANCE_FLOOR = 1e-7  # As in the feature extractor.
 # On a CPU, two plain products are quicker than fused attention, but their memory is quadratic.
@@ -48,42 +49,6 @@ def is_tunable(config: Any) -> bool:
     return config.model_type in ("wav2vec2", "hubert") and not any(
         getattr(config, extra, None) for extra in extras
     )
-
-
-class _Convolution:
-    """A frozen Conv1d over [clips, time, channels]."""
-
-    def __init__(self, conv: Any, dtype: torch.dtype) -> None:
-        weight = conv.weight.detach()[:, :, None].to(dtype)
-        self._weight = weight.contiguous(memory_format=torch.channels_last)
-        self._bias = None if conv.bias is None else conv.bias.detach().to(dtype)
-        self._stride, self._padding, self._groups = conv.stride[0], conv.padding[0], conv.groups
-
-    def __call__(self, hidden: Tensor) -> Tensor:
-        image = hidden.transpose(1, 2)[:, :, None]
-        steps = ((1, self._stride), (0, self._padding), 1, self._groups)
-        return functional.conv2d(image, self._weight, self._bias, *steps)[:, :, 0].transpose(1, 2)
-
-
-class _LongConvolution:
-    """The positional convolution by FFT. cuDNN takes eight times as long over its 128 taps."""
-
-    def __init__(self, conv: Any) -> None:
-        self._filters = conv.weight.detach().flip(-1).unflatten(0, (conv.groups, -1))
-        self._bias, self._delay = conv.bias.detach(), conv.kernel_size[0] - 1 - conv.padding[0]
-        self._spectra = lru_cache(maxsize=4)(self._filter_spectra)
-
-    def __call__(self, hidden: Tensor) -> Tensor:
-        frames = hidden.shape[1]
-        size = 1 << (frames + self._filters.shape[-1]).bit_length()
-        spectrum = torch.fft.rfft(hidden.float().mT, size).unflatten(1, (len(self._filters), -1))
-        mixed = (spectrum.permute(1, 3, 0, 2) @ self._spectra(size)).permute(2, 0, 3, 1)
-        whole = torch.fft.irfft(mixed.flatten(1, 2), size)
-        return (whole[..., self._delay : self._delay + frames].mT + self._bias).to(hidden.dtype)
-
-    def _filter_spectra(self, size: int) -> Tensor:
-        """[groups, bins, inputs, outputs]"""
-        return torch.fft.rfft(self._filters, size).permute(0, 3, 2, 1).contiguous()
 
 
 class _CentredKeys(torch.nn.Module):
@@ -128,7 +93,7 @@ class _SearchNetwork:
         self._per_channel_norm = network.config.feat_extract_norm == "group"
         first, *rest = base.feature_extractor.conv_layers
         self._first = copy.deepcopy(first).requires_grad_(False)
-        strided = quick_layers.QuickStrided if quick else partial(_Convolution, dtype=dtype)
+        strided = quick_layers.QuickStrided if quick else partial(Convolution, dtype=dtype)
         self._convolutions = [strided(layer.conv) for layer in rest]
         self._frames = base._get_feat_extract_output_lengths
         self._first_product = quick_layers.FineProduct.apply if quick else torch.matmul
@@ -206,8 +171,8 @@ class _SearchNetwork:
 def _positional(conv: Any, dtype: torch.dtype, quick: bool) -> Callable[[Tensor], Tensor]:
     # In bfloat16, oneDNN never returns from so long a convolution with one channel in each group.
     if conv.weight.is_cuda or (dtype != torch.float32 and conv.groups == conv.in_channels):
-        return _LongConvolution(conv)
-    return quick_layers.QuickPositional(conv) if quick else _Convolution(conv, dtype)
+        return LongConvolution(conv)
+    return quick_layers.QuickPositional(conv) if quick else Convolution(conv, dtype)
 
 
 def _unbiased(linear: torch.nn.Linear) -> torch.nn.Linear:
