@@ -67,7 +67,8 @@ def _clip_jobs(resolved: ResolvedPlan, clip: Clip, seen: Counter[str]) -> Iterat
         start = _start(setting, clip)
         samples = sources.samples(clip).digest, sources.samples(start).digest if start else None
         for target in _targets(setting, clip):
-            place = (setting.label, setting.variant, target)
+            aim = target if setting.takes_target else None
+            place = (setting.label, setting.variant, aim)
             parents = made.get((setting.keys.init_from, *place))
             if setting.keys.init_from and not parents:
                 raise InputError(
