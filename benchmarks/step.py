@@ -203,7 +203,7 @@ def measure(name: str, arguments: argparse.Namespace) -> None:
         model = mishear.load_model(name, device=device)
         for clips in arguments.batches:
             print(
-                f"{clips} clips at once: {clips / step_s(model, 3, 8, clips):.0f} passes a second"
+                f"{clips} clips at once: {clips / step_s(model, 3, 8, clips):.1f} passes a second"
             )
     else:
         compare(name, device)
