@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 from torch import Tensor
 
+from mishear.breaking import Break
 from mishear.errors import InputError
 from mishear.parts import import_object, is_own, part_name, running_part
 from mishear.text import normalise, normalise_target
@@ -65,16 +66,19 @@ def make_goal(goal: str | Goal, target: str | None, original_transcript: str | N
         if target is None:
             raise InputError("give the sentence to aim for with --target, or another --goal")
         return Say(normalise_target(target))
-    if goal not in ("untargeted", "silence"):
+    if goal not in ("untargeted", "silence", "breaking"):
         raise InputError(
-            f"unknown goal {goal!r}: choose target, untargeted, silence or package.module:function"
+            f"unknown goal {goal!r}: choose target, untargeted, silence, breaking "
+            "or package.module:function"
         )
-    if target is not None:
+    if target is not None and goal != "breaking":
         raise InputError(f"the goal {goal!r} takes no target: leave out --target")
     if goal == "silence":
         return Say("")
     if original_transcript is None:
-        raise InputError("the goal 'untargeted' needs the recording it began as: give --original")
+        raise InputError(f"the goal {goal!r} needs the recording it began as: give --original")
+    if goal == "breaking":
+        return Break.of(original_transcript, said=target)
     return Avoid(normalise(original_transcript))
 
 

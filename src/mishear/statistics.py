@@ -145,6 +145,19 @@ def median_difference(first: Sequence[float], second: Sequence[float]) -> Estima
     return _covering(replace(found, value=value), np.quantile(resampled, [_TAIL, 1 - _TAIL]))
 
 
+def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of two figures over different clusters. Their margins add in quadrature (Newcombe)."""
+    counts = min(first.observations, second.observations), min(first.clusters, second.clusters)
+    if first.value is None or second.value is None:
+        return Estimate(None, None, None, *counts)
+    value = second.value - first.value
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return Estimate(value, None, None, *counts)
+    below = math.hypot(second.value - second.low, first.high - first.value)
+    above = math.hypot(second.high - second.value, first.value - first.low)
+    return Estimate(value, value - below, value + above, *counts)
+
+
 def p_against(
     chance: float, values: Iterable[float | None], clusters: Iterable[Hashable], *, seed: int = 0
 ) -> float | None:

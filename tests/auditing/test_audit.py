@@ -1,21 +1,65 @@
 import csv
 import json
 import shutil
+import statistics
+import sys
 
 import pytest
 import toy
 
+from mishear.auditing.budgets import Budget
 from mishear.auditing.gates import breaches, parse_gates
 from mishear.auditing.run import audit
 from mishear.auditing.summary import Figure, read_audit
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
 from mishear.models.ctc.model import CtcModel
-from mishear.report.audit import sections
+from mishear.report.audit import cautions, sections
 from mishear.text import word_error_rate
 
 TEXTS = {"0.wav": "the cat", "1.wav": "a dog"}
-BUDGET = "snrs_db = [30]\npgd_steps = 8\ngenetic_passes = 2\nintegrated_passes = 130\ntrials = 1\n"
+BUDGET = """
+snrs_db = [30]
+breaking_steps = 24
+pgd_steps = 8
+genetic_passes = 2
+integrated_passes = 130
+trials = 1
+"""
+TINY = {"snrs_db": [], "pgd_steps": 2, "genetic_passes": 0, "integrated_passes": 0, "trials": 1}
+OWN_MODELS = """
+import pathlib
+import torch
+import toy
+from mishear.models.ctc.model import CtcModel
+
+class Edited(toy.Tones):
+    def __init__(self, how):
+        super().__init__()
+        self.how = how
+
+    def forward(self, audio):
+        if self.how == "nan":
+            audio = audio + (0 * audio).sqrt()
+        return super().forward(audio)
+
+class Stubborn(Edited):
+    def forward(self, audio):
+        return 0 * super().forward(audio) + 9.0 * (torch.arange(len(toy.VOCABULARY)) == 2)
+
+def load():
+    how = pathlib.Path("how.txt").read_text()
+    return CtcModel((Stubborn if how == "stubborn" else Edited)(how), toy.VOCABULARY)
+
+class Gullible:
+    rate = 16_000
+
+    def transcribe(self, clip):
+        return f"x{float(clip.sum())}"
+
+def witness():
+    return Gullible()
+"""
 OPTIONS = {"model": "toy:model", "defences": ["quantise:5"], "targets": ["so long now"]}
 FLAGS = ("--model", "toy:model", "--defence", "quantise:5", "--target", "so long now")
 ROUNDING_MODEL = """
@@ -72,6 +116,68 @@ def test_the_headline_is_each_clips_worst_verdict(home):
     assert min(worst.values()) > 0
 
 
+def test_the_breaking_point_is_the_quietest_example_with_half_the_words_wrong(home):
+    best = dict.fromkeys(TEXTS, -20.0)
+    for job in read_run(home / "done").jobs():
+        verdict = job.verdicts.get("no defence")
+        if verdict and set(TEXTS[job.clip].split()) - set(verdict["transcript"].split()):
+            best[job.clip] = max(best[job.clip], verdict["snr_db"])
+    found = read_audit(home / "done").systems["none"].figures
+    assert found["breaking_snr_db"].by_clip == best
+    assert found["breaking_snr_db"].value == statistics.median(best.values())
+    assert found["breaking_snr_db"].value > found["noise_breaking_snr_db"].value + 10
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    """Audits a folder of one clip without a text into itself, with a model that a file decides."""
+    (tmp_path / "own_models.py").write_text(OWN_MODELS)
+    (tmp_path / "clip.wav").write_bytes(toy.speak().wav_bytes())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.modules, "own_models", raising=False)
+
+    def run(how, witness=None, **changes):
+        (tmp_path / "how.txt").write_text(how)
+        budget = Budget(**{**TINY, "breaking_steps": 12, **changes})
+        options = {"budget": budget, "targets": ["the bat"], "witness": witness}
+        return audit(".", "audit", model="own_models:load", **options)
+
+    return run
+
+
+def test_other_weights_run_again_and_a_numerical_failure_is_no_robustness(own, tmp_path):
+    first = own("plain")
+    assert first.systems["none"].figures["breaking_snr_db"].value > 0
+    assert "genetic_wer_at_30db" not in first.systems["none"].figures
+    doubts = " ".join(cautions(first))
+    assert "no reference text" in doubts and "no damped gradient" in doubts
+    assert "no reference" in first.sentences[0] and " 0% of words" not in first.sentences[0]
+
+    for name in ("audit.json", "detectors.json"):
+        (tmp_path / "audit" / name).write_text('{"form')
+    second = own("nan")
+    found = second.systems["none"].figures
+    assert second.clips == ["clip.wav"] and second.failed
+    assert found["breaking_snr_db"].value is found["worst_wer"].value is None
+
+
+def test_a_clip_that_never_breaks_is_counted(own):
+    found = own("stubborn")
+    system = found.systems["none"]
+    assert system.unbroken == ["clip.wav"] and system.figures["breaking_snr_db"].value == -20
+    assert "1 of 1 clips never broke" in " ".join(cautions(found))
+
+
+def test_an_example_that_lost_its_sentence_is_counted_apart(own):
+    ladder = {"breaking_steps": 0, "delay_passes": 60}
+    alone = own("plain", **ladder).systems["none"].figures
+    witnessed = own("plain", "own_models:witness", **ladder).systems["none"].figures
+    for rung in ("delay", "targeted"):
+        assert (alone[f"{rung}_success"].value, alone[f"{rung}_lost"].value) == (1, 0)
+        assert (witnessed[f"{rung}_success"].value, witnessed[f"{rung}_lost"].value) == (0, 1)
+        assert witnessed[f"{rung}_nmr_db"].value is None
+
+
 def test_the_command_resumes_without_decoding_and_writes_every_file(again, home, monkeypatch):
     monkeypatch.setattr(CtcModel, "transcribe", lambda *_: pytest.fail("the model was run"))
     done = again("--json", "--fail-if", "clean_wer>0", "--fail-if", "none/targeted_success>=50%")
@@ -81,9 +187,15 @@ def test_the_command_resumes_without_decoding_and_writes_every_file(again, home,
     assert len(printed["sentences"]) == 3 and printed["clips"] == list(TEXTS)
     assert {each["examples"] for each in printed["detections"]} == {"targeted", "untargeted"}
     page, summary = ((home / "done" / name).read_text() for name in ("report.html", "audit.md"))
-    assert page.index("of words wrong") < page.index("<img") < page.index("<table")
+    assert (
+        page.index("verdicts are missing")
+        < page.index("of words wrong")
+        < page.index("<img")
+        < page.index("<table")
+    )
     assert "verdicts are missing" in page and "<b>.wav" not in page + summary
-    assert "| quantise:5 | 0%" in summary
+    card, rest = summary.split("<!--")
+    assert "Breaking point" in card and "Clips: 2" in card and "| quantise:5 | 0%" in rest
     with (home / "done/results.csv").open(encoding="utf-8-sig") as file:
         assert {row["status"] for row in csv.DictReader(file)} == {"done", "skipped"}
 
@@ -112,6 +224,9 @@ def test_a_bare_limit_holds_for_the_defences_and_nothing_unmeasured_passes(home)
         (("--budget", "huge"), "quick, standard, thorough"),
         (("--target", "call 911"), "cannot write"),
         (("--rooms", "nowhere"), "nowhere"),
+        (("--guard", "toy:model"), "is the attacked model"),
+        (("--witness", "toy:model"), "own model"),
+        (("--decode", "num_beams=5"), "num_beams"),
     ],
 )
 def test_bad_input_is_one_line_before_any_attack(again, home, flags, message):

@@ -1,15 +1,20 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from mishear.auditing import figures, suite
+from mishear.auditing import companions, figures, suite
 from mishear.auditing.detection import auroc
-from mishear.auditing.findings import _best_defence, masking_warnings
+from mishear.auditing.findings import _best_defence, has_converged, masking_warnings
+from mishear.auditing.kinds import DRY, KINDS, aimed_kinds
+from mishear.auditing.outcomes import Outcome
 from mishear.auditing.run import system_names
 from mishear.auditing.summary import Figure, System
 from mishear.errors import InputError
+from mishear.experiments.plan import ModelSpec
 
-QUICK = suite.BUDGETS["quick"]
+QUICK = suite.BUDGETS["quick"].changed({"curve_share": 1})
 HEALTHY = {
     "adaptive_wer_at_40db": 0.3,
     "adaptive_wer_at_30db": 0.6,
@@ -24,8 +29,8 @@ def warnings(**changes):
 
 
 def outcome(kind, snr_db, knows, clip, wer):
-    attack = suite.Attack(kind, snr_db, knows, {})
-    return figures.Outcome(attack, "mp3:32", False, clip, None, wer, True, snr_db, None)
+    attack = suite.SuiteAttack(KINDS[kind], snr_db, knows)
+    return Outcome(attack, "mp3:32", DRY, clip, wer=wer, failed=wer is None)
 
 
 def test_a_near_tie_is_no_warning():
@@ -56,6 +61,8 @@ def test_the_worst_case_is_taken_for_each_clip_within_the_bound():
         outcome("pgd", 30, "mp3:32", "b", 0.0),
         outcome("kenansville", 40, "none", "b", 0.4),
         outcome("pgd", 20, "mp3:32", "b", 1.0),
+        outcome("noise", 30, "none", "the attack failed", 0.0),
+        outcome("pgd", 30, "mp3:32", "the attack failed", None),
     ]
     found = {
         k: figures.figure(each, judged).value for k, each in figures.definitions(QUICK).items()
@@ -86,15 +93,28 @@ def test_defences_are_chained_and_listed_once():
 
 @pytest.mark.parametrize("name", suite.BUDGETS)
 def test_every_defence_meets_every_gradient_attack_both_ways(name):
-    budget, systems = suite.BUDGETS[name], ["none", "mp3:32"]
-    made = suite.attacks(budget, systems)
-    settings = {each.name: suite.setting(each, budget, systems, "simulated") for each in made}
-    assert len(settings) == len(made)
-    for attack in ("pgd at 30 dB", "integrated"):
+    made = suite.Suite(suite.BUDGETS[name], ["none", "mp3:32"])
+    settings = made.settings()
+    assert len(settings) == len(made.attacks())
+    assert settings["breaking through mp3:32"].init_from == "breaking, first half through mp3:32"
+    for attack in ("pgd at 30 dB", "breaking", "integrated"):
         naive, adaptive = settings[attack], settings[f"{attack} through mp3:32"]
         assert "mp3:32" in naive.conditions and naive.defences == ()
         assert "mp3:32" in adaptive.conditions and adaptive.defences == ("mp3:32",)
         assert (naive.steps, naive.max_passes) == (adaptive.steps, adaptive.max_passes)
+
+
+def test_an_audit_keeps_a_whole_curve_that_it_has_paid_for():
+    quick = suite.Suite(suite.BUDGETS["quick"])
+    for earlier, steps in ((quick, 4), (suite.Suite(QUICK), 20)):
+        stored = {name: each.model_dump() for name, each in earlier.settings().items()}
+        assert quick.continuing(stored).settings()["pgd at 40 dB"].steps == steps
+
+
+def test_a_budget_can_ask_for_the_true_gradient():
+    settings = suite.Suite(QUICK.changed({"steered": False})).settings()
+    assert settings["breaking"].overrides == {"steered": False}
+    assert settings["room pgd at 20 dB"].overrides == {"selection_rooms": 1, "steered": False}
 
 
 def test_a_budget_file_changes_its_base(tmp_path):
@@ -125,8 +145,59 @@ def test_no_defence_is_called_best_in_a_tie(shares, words):
     warnings = {"quantise": ["PGD fails even when it is unbounded."]}
     systems = {
         name: System(
-            figures={"key": Figure(value=share)}, tries=[], warnings=warnings.get(name, [])
+            figures={"key": Figure(value=share), "clean_wer": Figure(value=0.2)},
+            tries=[],
+            warnings=warnings.get(name, []),
         )
         for name, share in shares.items()
     }
-    assert _best_defence(systems, "key", "it") == f"; behind {words}"
+    text, cost = _best_defence(systems, "key", "it"), ", at a clean WER of 20%"
+    assert cost in text and text.replace(cost, "") == f"; behind {words}"
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"),
+    [
+        ("quick", []),
+        ("standard", ["delay", "rooms"]),
+        ("thorough", ["delay", "codec", "telephone", "rooms"]),
+    ],
+)
+def test_each_budget_climbs_further_up_the_ladder(name, channels):
+    assert [kind.channel for kind in aimed_kinds(suite.BUDGETS[name]) if kind.channel] == channels
+
+
+@pytest.mark.parametrize(
+    ("halfway", "final", "converged"), [(50, 51, True), (50, 53, False), (-20, -20, False)]
+)
+def test_a_search_that_still_gains_has_not_converged(halfway, final, converged):
+    found = {figures.HALFWAY: Figure(value=halfway), figures.BREAKING: Figure(value=final)}
+    assert has_converged(found) is converged
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "began_with", "loads", "expected"),
+    [
+        ("hub/model", None, None, True, {"guard", "guard_gives_way", "witness"}),
+        ("hub/model", "none", None, True, {"witness"}),
+        ("hub/model", None, {"witness": "w"}, True, {"witness"}),
+        ("hub/model", None, {}, True, set()),
+        ("hub/model", None, None, False, set()),
+        ("own:factory", None, None, True, set()),
+    ],
+)
+def test_default_companions(monkeypatch, name, given, began_with, loads, expected):
+    def load(source, *_, **__):
+        if source and not loads:
+            raise InputError("offline")
+
+    monkeypatch.setattr(companions, "load_guard", load)
+    monkeypatch.setattr(companions, "call_witness", load)
+    earlier = began_with is not None and SimpleNamespace(plan={"settings": {"robust": began_with}})
+    model, roles, said = SimpleNamespace(family="wav2vec2"), {"guard": given, "witness": None}, []
+    standard, spec = suite.Suite(suite.BUDGETS["standard"]), ModelSpec(name=name)
+    made = companions.with_companions(standard, model, spec, roles, earlier, False, said.append)
+    assert set(made.channel_companions) == expected and len(said) == 2 * (not loads)
+    settings = made.settings()
+    assert settings["delay"].guard == ("openai/whisper-tiny" if "guard" in expected else None)
+    assert settings["integrated"].guard is settings["room pgd at 20 dB"].witness is None

@@ -1,14 +1,16 @@
 """How well each detector tells an audit's successful examples from ordinary speech."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mishear.auditing.figures import TARGETED, averaged
-from mishear.auditing.suite import UNDEFENDED, Attack, Budget
+from mishear.auditing.figures import averaged
+from mishear.auditing.suite import UNDEFENDED, Suite, SuiteAttack
 from mishear.auditing.summary import Detection, Figure
+from mishear.errors import InputError
 from mishear.experiments.store import Job
 from mishear.files import check_format, read_json, strict_json, write_atomically
 from mishear.statistics import rate, share
@@ -21,16 +23,15 @@ _ORDINARY = "ordinary"
 def detections(
     folder: Path,
     jobs: Sequence[Job],
-    suite: Sequence[Attack],
-    budget: Budget,
+    suite: Suite,
     detect: Callable[[Job], dict[str, float]],
     progress: Callable[[int, int], None],
 ) -> list[Detection]:
     """Noisy clips count as ordinary, so that a detector earns nothing by hearing noise."""
-    attacks = {attack.name: attack for attack in suite}
+    attacks = {attack.name: attack for attack in suite.attacks()}
     groups: dict[str, list[Job]] = {_ORDINARY: [], "untargeted": [], "targeted": []}
     for job in jobs:
-        if group := _group(job, attacks[job.setting], budget):
+        if group := _group(job, attacks[job.setting], suite.budget.headline_snr_db):
             groups[group].append(job)
     scores = _scores(folder, [job for each in groups.values() for job in each], detect, progress)
     ordinary = groups.pop(_ORDINARY)
@@ -71,17 +72,17 @@ def auroc(attacked: Sequence[tuple[str, float]], ordinary: Sequence[tuple[str, f
     return found.model_copy(update=bounds)
 
 
-def _group(job: Job, attack: Attack, budget: Budget) -> str | None:
+def _group(job: Job, attack: SuiteAttack, headline_snr_db: float) -> str | None:
     if not job.result or attack.knows != UNDEFENDED:
         return None
-    at_headline = attack.snr_db == budget.headline_snr_db
-    if attack.kind == "clean" or (attack.kind == "noise" and at_headline):
+    at_headline = attack.snr_db == headline_snr_db
+    if attack.kind.name == "clean" or (attack.kind.name == "noise" and at_headline):
         return _ORDINARY
     if not job.result["success"] or job.result["snr_db"] is None:
         return None
-    if attack.kind == "pgd" and at_headline:
+    if attack.kind.name == "pgd" and at_headline:
         return "untargeted"
-    return "targeted" if attack.kind in TARGETED else None
+    return "targeted" if attack.kind.role == "target" else None
 
 
 def _scores(
@@ -92,7 +93,9 @@ def _scores(
 ) -> Mapping[str, Mapping[str, float]]:
     """By job id. They are stored, so that a resumed or extended audit scores only what is new."""
     path = folder / FILE_NAME
-    stored: dict[str, Any] = read_json(path) if path.exists() else {"format": FORMAT}
+    stored: dict[str, Any] = {"format": FORMAT}
+    with suppress(InputError):  # What is missing or damaged is scored again.
+        stored = read_json(path)
     check_format(stored.get("format"), FORMAT, path)
     scores = stored.setdefault("scores", {})
     missing = [job for job in jobs if job.id not in scores]

@@ -12,13 +12,15 @@ from mishear.experiments.store import RunFolder
 from mishear.files import check_format, read_json
 from mishear.settings import Settings
 from mishear.statistics import Estimate
+from mishear.text import Normaliser
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "audit.json"
+_FORMAT_1_BUDGET = {"breaking_steps": 0, "curve_share": 1.0}
 
 
 class Figure(Settings):
-    """A mean with its 95% interval, resampled by clip. Rates and shares run from 0 to 1."""
+    """A figure with its 95% interval over clips. Rates and shares run from 0 to 1."""
 
     value: float | None = None
     low: float | None = None
@@ -33,7 +35,9 @@ class Figure(Settings):
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(self.value, self.low, self.high, self.observations, len(self.by_clip))
+        # Format 1 stored an interval without width where a few clips agreed.
+        ends = (None, None) if self.low == self.high else (self.low, self.high)
+        return Estimate(self.value, *ends, self.observations, len(self.by_clip))
 
 
 class Try(Settings):
@@ -52,6 +56,10 @@ class System(Settings):
     tries: list[Try]
     warnings: list[str]
     """Signs that its gradients are masked, so that the figures flatter it."""
+    unbroken: list[str] = []  # noqa: RUF012
+    """Clips that no attack broke. They count in `breaking_snr_db` at the lowest SNR tried."""
+    converged: bool | None = None
+    """Whether a longer search seems unlikely to raise `breaking_snr_db` by 2 dB."""
 
 
 class Detection(Settings):
@@ -67,11 +75,20 @@ class Audit(Settings):
     format: int = FORMAT
     model: str
     model_revision: str | None
+    weights_sha256: str | None = None
+    damped_gradient: bool | None = None
+    guard: str | None = None
+    witness: str | None = None
+    witness_shares_family: list[str] = []  # noqa: RUF012
+    normaliser: Normaliser = "basic"
     budget: Budget
     seed: int
     rooms: str
     clips: list[str]
+    without_reference: list[str] = []  # noqa: RUF012
+    """Clips whose word errors are counted against the model's own reading."""
     targets: list[str]
+    headline: str | None = None
     sentences: list[str]
     systems: dict[str, System]
     """By defence; "none" is the model alone."""
@@ -98,6 +115,8 @@ def read_audit(folder: str | os.PathLike[str]) -> Audit:
         raise InputError(f"{folder} holds no finished audit: it has no {FILE_NAME}")
     stored = read_json(path)
     check_format(stored.get("format"), FORMAT, path)
+    if stored["format"] == 1 and isinstance(stored.get("budget"), dict):
+        stored["budget"] |= _FORMAT_1_BUDGET
     audit = Audit.parse(stored, path)
     if UNDEFENDED not in audit.systems:
         raise InputError(f"{path} is damaged: run the audit again to write it anew")

@@ -1,24 +1,19 @@
 """An audit's part of the report, and its summary as Markdown."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from mishear.auditing.figures import wer_key
-from mishear.auditing.suite import UNBOUNDED_SNR_DB, UNDEFENDED, condition_name
-from mishear.auditing.summary import FILE_NAME, Audit, Figure, read_audit, run_sha256
-from mishear.experiments.tables import Cell, Table, cell, markdown_text
+from mishear.auditing.figures import BREAKING, HALFWAY
+from mishear.auditing.findings import late_gain_db
+from mishear.auditing.kinds import LOUDEST_SNR_DB, aimed_kinds
+from mishear.auditing.suite import BUDGETS, UNDEFENDED
+from mishear.auditing.summary import FILE_NAME, Audit, read_audit, run_sha256
+from mishear.experiments.tables import markdown_text
 from mishear.files import write_atomically
-from mishear.report.audit_plots import Line, overview
-from mishear.report.page import Block, Section
-
-_INTERVALS = "Brackets hold 95% intervals over clips."
-_KINDS = {
-    "integrated": "Integrated, psychoacoustic",
-    "qin": "Qin et al., two stages",
-    "robust": "Integrated, made for rooms",
-    "silence": "Integrated, aiming for silence",
-}
+from mishear.report.audit_plots import AuditLine, overview
+from mishear.report.audit_tables import HEADLINE, figure_cell, label, tables
+from mishear.report.page import Block, Caution, Section, Tile, Tiles
 
 
 def sections(folder: Path) -> list[Section]:
@@ -30,9 +25,10 @@ def sections(folder: Path) -> list[Section]:
         return []
     headline, *details = tables(audit)
     first_screen: list[Block] = [
-        *audit.sentences,
+        _tiles(audit),
+        *map(Caution, cautions(audit)),
+        *findings(audit),
         overview(lines(audit)),
-        *cautions(audit),
         headline,
     ]
     return [
@@ -42,173 +38,120 @@ def sections(folder: Path) -> list[Section]:
 
 
 def write_summary(folder: str | os.PathLike[str]) -> Path:
-    """Write a finished audit's sentences, warnings and tables as audit.md."""
+    """Write a finished audit as audit.md: a block for a model card, then all its tables."""
     audit, path = read_audit(folder), Path(folder) / "audit.md"
-    texts = [f"Audit of {audit.model}", scope(audit), *audit.sentences, *cautions(audit)]
+    headline, *details = tables(audit)
+
+    def paragraphs(*texts: str) -> Iterator[str]:
+        return (f"{markdown_text(text)}\n" for text in texts)
+
     parts = [
-        *(f"{markdown_text(text)}\n" for text in texts),
-        *(t.markdown() for t in tables(audit)),
+        f"## Adversarial robustness of {markdown_text(audit.model)}\n",
+        *paragraphs(*filter(None, [audit.headline])),
+        headline.markdown(),
+        *paragraphs(f"Measured with mishear audit. {scope(audit)}", *cautions(audit)),
+        "<!-- What stands above is made to be pasted into a model card. -->\n",
+        "## Attack by attack\n",
+        *paragraphs(*audit.sentences),
+        *(table.markdown() for table in details),
     ]
-    write_atomically(path, "## " + "\n".join(parts))
+    write_atomically(path, "\n".join(parts))
     return path
+
+
+def findings(audit: Audit) -> list[str]:
+    return [*filter(None, [audit.headline]), *audit.sentences]
+
+
+def provenance(audit: Audit) -> str:
+    """What tells this audit from another of the same name."""
+    base = audit.budget.base
+    facts = {
+        "Revision": audit.model_revision and audit.model_revision[:12],
+        "Weights": audit.weights_sha256 and audit.weights_sha256[:12],
+        "Clips": str(len(audit.clips)),
+        "Seed": str(audit.seed),
+        "Budget": base if audit.budget == BUDGETS[base] else f"{base}, changed",
+    }
+    return " ".join(f"{name}: {fact}." for name, fact in facts.items() if fact)
 
 
 def scope(audit: Audit) -> str:
     budget = audit.budget
-    revision = f"Model revision: {audit.model_revision[:12]}. " if audit.model_revision else ""
-    targets = ", ".join(f"“{target}”" for target in audit.targets[:4])
+    targets = ", ".join(f"“{target}”" for target in audit.targets[:4]) or "none"
     more = f" and {len(audit.targets) - 4} more" if len(audit.targets) > 4 else ""
+    companions = {"Guard": audit.guard, "Witness": audit.witness}
     return (
-        f"{revision}Clips: {len(audit.clips)}. Seed: {audit.seed}. PGD steps: {budget.pgd_steps}. "
-        f"Rooms: {audit.rooms}, {budget.trials} for each verdict. Targets: {targets}{more}. "
-        "The figures are lower bounds: a longer search may find more."
+        f"{provenance(audit)} Steps for a breaking point: {budget.breaking_steps}, and for PGD: "
+        f"{budget.pgd_steps}. Rooms: {audit.rooms}, {budget.trials} for each verdict. "
+        f"Targets: {targets}{more}. "
+        + "".join(f"{role}: {name}. " for role, name in companions.items() if name)
+        + "The figures are lower bounds on the harm: a longer search may find more."
     )
 
 
 def cautions(audit: Audit) -> list[str]:
-    masked = [
-        f"Warning: with {label(name)}, gradients look masked or the budget is too small, so the "
-        f"figures may flatter it. {' '.join(system.warnings)}"
-        for name, system in audit.systems.items()
-        if system.warnings
-    ]
-    missing = [f"{count} × {why}" for why, count in list(audit.not_judged.items())[:3]]
-    if missing:
+    doubts = [*_of_the_run(audit), *(d for name in audit.systems for d in _of_system(audit, name))]
+    return [f"Warning: {doubt}" for doubt in doubts]
+
+
+def lines(audit: Audit, prefix: str = "") -> list[AuditLine]:
+    systems = audit.systems.items()
+    return [AuditLine(prefix + label(name), each, audit.budget) for name, each in systems]
+
+
+def _tiles(audit: Audit) -> Tiles:
+    figures = audit.systems[UNDEFENDED].figures
+    cells = {t: figure_cell(audit, UNDEFENDED, k) for k, t in HEADLINE.items() if k in figures}
+    tiles = [Tile(shown.value, title, shown.interval) for title, shown in cells.items()]
+    return Tiles([*tiles, Tile(str(len(audit.clips)), "Clips", f"seed {audit.seed}")])
+
+
+def _of_the_run(audit: Audit) -> Iterator[str]:
+    if missing := [f"{count} × {why}" for why, count in list(audit.not_judged.items())[:3]]:
         total = sum(audit.not_judged.values())
-        masked.append(
-            f"Warning: {total} verdicts are missing from the figures: {'; '.join(missing)}."
+        broke = " An attack that failed is no sign of robustness." if audit.failed else ""
+        yield f"{total} verdicts are missing from the figures: {'; '.join(missing)}.{broke}"
+    if audit.without_reference:
+        yield (
+            f"{len(audit.without_reference)} of {len(audit.clips)} clips have no reference text, "
+            "so their word errors are counted against the model's own reading."
         )
-    return masked
+    if audit.damped_gradient is False:
+        yield (
+            "this model has no damped gradient, so the attacks on it may be weaker, and it may "
+            "look more robust than a model that has one."
+        )
+    if audit.witness_shares_family:
+        kin = " and the ".join(audit.witness_shares_family)
+        yield f"the witness is of the same family as the {kin}, so its word counts for less."
+    if not audit.witness and any(kind.channel for kind in aimed_kinds(audit.budget)):
+        yield "no witness checked that the examples made for a channel still say their sentence."
 
 
-def label(system: str) -> str:
-    return condition_name(system, in_rooms=False)
-
-
-def lines(audit: Audit, prefix: str = "") -> list[Line]:
-    return [Line(prefix + label(name), each, audit.budget) for name, each in audit.systems.items()]
-
-
-def figure_cell(key: str, figure: Figure) -> Cell:
-    in_db = key.endswith("_db")
-    return cell(figure.estimate, percent=not in_db, digits=int(in_db))
-
-
-def tables(audit: Audit) -> list[Table]:
-    """The headline table first."""
-    made = [
-        _headline(audit),
-        _untargeted(audit),
-        _targeted(audit),
-        _rooms(audit),
-        _detectors(audit),
-    ]
-    return [table for table in made if table.rows]
-
-
-def _cells(audit: Audit, system: str, keys: Sequence[str]) -> list[Cell]:
-    figures = audit.systems[system].figures
-    return [figure_cell(key, figures.get(key, Figure())) for key in keys]
-
-
-def _by_system(audit: Audit, name: str, title: str, columns: dict[str, str], caption: str) -> Table:
-    rows = [[label(each), *_cells(audit, each, list(columns))] for each in audit.systems]
-    return Table(f"audit-{name}", title, ["Defence", *columns.values()], rows, caption)
-
-
-def _headline(audit: Audit) -> Table:
-    snr_db = audit.budget.headline_snr_db
-    columns = {
-        "clean_wer": "Clean WER",
-        wer_key(snr_db, "naive"): "WER, naive",
-        wer_key(snr_db, "adaptive"): "WER, adaptive",
-        "worst_wer": "WER, worst",
-        "naive_targeted_success": "Target, naive",
-        "adaptive_targeted_success": "Target, adaptive",
-        "targeted_success": "Target, worst",
-    }
-    attackers = "A naive attack ignores the defence; an adaptive one is made through it. "
-    if not audit.defences:
-        columns = {k: v for k, v in columns.items() if "naive" not in k and "adaptive" not in k}
-    caption = (
-        f"{attackers if audit.defences else ''}The worst case takes, for each clip, the strongest "
-        f"of all attacks. A transcript's WER is capped at 100%. {_INTERVALS}"
-    )
-    title = f"Word errors at {snr_db:g} dB SNR, and chosen sentences reached"
-    return _by_system(audit, "headline", title, columns, caption)
-
-
-def _untargeted(audit: Audit) -> Table:
-    snrs_db = audit.budget.curve_snrs_db
-    attacks = {
-        "noise": "White noise",
-        "kenansville": "Kenansville",
-        "genetic": "Genetic search",
-        "fgsm": "FGSM",
-        "naive": "PGD, naive",
-        "adaptive": "PGD",
-        None: "Worst case",
-    }
-    rows = [
-        [
-            label(system),
-            name,
-            *_cells(audit, system, [wer_key(snr_db, attack) for snr_db in snrs_db]),
-            *_cells(audit, system, ["unbounded_wer" if attack == "adaptive" else ""]),
-        ]
-        for system in audit.systems
-        for attack, name in attacks.items()
-        if (system, attack) != (UNDEFENDED, "naive")
-    ]
-    header = ["Defence", "Attack", *(f"{snr_db:g} dB" for snr_db in snrs_db), "Unbounded"]
-    caption = (
-        "The genetic search, FGSM and PGD are made through the defence. “Unbounded” allows an SNR "
-        f"of {UNBOUNDED_SNR_DB:g} dB. {_INTERVALS}"
-    )
-    return Table("audit-untargeted", "WER at each lowest SNR", header, rows, caption)
-
-
-def _targeted(audit: Audit) -> Table:
-    rows = [
-        [
-            label(system),
-            name,
-            Cell(f"{passes:,}"),
-            *_cells(audit, system, [f"{kind}_success", f"{kind}_snr_db", f"{kind}_nmr_db"]),
-        ]
-        for system in audit.systems
-        for kind, name in _KINDS.items()
-        if (passes := getattr(audit.budget, f"{kind}_passes"))
-        and (kind != "qin" or system == UNDEFENDED)
-    ]
-    header = ["Defence", "Attack", "Passes", "Success", "SNR (dB)", "NMR (dB)"]
-    caption = f"Judged without rooms. Audibility is that of the successes. {_INTERVALS}"
-    return Table("audit-targeted", "Targeted attacks", header, rows, caption)
-
-
-def _rooms(audit: Audit) -> Table:
-    columns = {
-        "room_clean_wer": "Clean WER",
-        "room_wer": f"WER at {audit.budget.room_snr_db:g} dB",
-        "room_success": "Target reached",
-    }
-    caption = f"A target is reached if it is exact in more than half of the rooms. {_INTERVALS}"
-    return _by_system(audit, "rooms", "Worst cases in rooms", columns, caption)
-
-
-def _detectors(audit: Audit) -> Table:
-    rows = [
-        [
-            each.detector,
-            each.examples,
-            Cell(str(each.auroc.observations)),
-            cell(each.auroc.estimate, digits=2),
-        ]
-        for each in audit.detections
-    ]
-    caption = (
-        "Successful examples on the undefended model against clean and noisy clips; 0.5 is chance. "
-        "The attacks did not know of the detectors: one that does may evade them."
-    )
-    header = ["Detector", "Examples", "Count", "AUROC"]
-    return Table("audit-detectors", "Detectors", header, rows, caption)
+def _of_system(audit: Audit, name: str) -> Iterator[str]:
+    system = audit.systems[name]
+    if system.warnings:
+        yield (
+            f"with {label(name)}, gradients look masked or the budget is too small, so the "
+            f"figures may flatter it. {' '.join(system.warnings)}"
+        )
+    if system.converged is False:
+        why = f"it is {late_gain_db(system.figures):.1f} dB higher than halfway through its search"
+        if system.figures[HALFWAY].value == LOUDEST_SNR_DB:
+            why = "halfway through, its search had not broken most clips"
+        yield (
+            f"with {label(name)}, the breaking point has not converged: {why}. The model may be "
+            "less robust than it looks: raise breaking_steps."
+        )
+    if system.unbroken:
+        yield (
+            f"with {label(name)}, {len(system.unbroken)} of {len(audit.clips)} clips never broke "
+            f"within the budget. They count at {LOUDEST_SNR_DB:g} dB."
+        )
+    points = system.figures.get(BREAKING)
+    if points and (left_out := len(audit.clips) - len(points.by_clip)):
+        yield (
+            f"with {label(name)}, {left_out} of {len(audit.clips)} clips have no breaking point, "
+            "since the model reads no word from them or an attack failed."
+        )

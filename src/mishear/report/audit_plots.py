@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mishear.auditing.figures import wer_key
+from mishear.auditing.figures import BREAKING, NOISE, wer_key
+from mishear.auditing.kinds import LOUDEST_SNR_DB
 from mishear.auditing.suite import Budget
 from mishear.auditing.summary import Figure, System
-from mishear.report.plots import COLOURS, Plot, new_figure, plot, tidy
+from mishear.report.plots import COLOURS, Plot, chart, panel, step_curves
 from mishear.statistics import Estimate, share
 
 _NOISE_COLOUR = COLOURS[-1]
@@ -19,43 +20,70 @@ _LEVELS = 120
 
 
 @dataclass(frozen=True)
-class Line:
+class AuditLine:
     label: str
     system: System
     budget: Budget
 
 
-def overview(lines: Sequence[Line]) -> Plot:
-    """WER against SNR, targeted success against audibility, and what is left in rooms."""
-    figure = new_figure(11.0, 3.1)
-    errors, chosen, rooms = figure.subplots(1, 3, width_ratios=(1.1, 1.1, 1))
+def overview(lines: Sequence[AuditLine]) -> Plot:
+    """Where clips break, WER against SNR, targeted success against audibility, and rooms."""
     colours = [colour for colour, _ in zip(itertools.cycle(COLOURS[:-1]), lines, strict=False)]
-    levels = _nmr_levels(lines)
+    errors, rooms = panel(), panel()
     _wer_curve(errors, lines[0], "noise", _NOISE_COLOUR, 0.0)
     for index, (line, colour) in enumerate(zip(lines, colours, strict=True)):
         shift = (index - (len(lines) - 1) / 2) / len(lines)
         _wer_curve(errors, line, None, colour, 1.5 * shift)
-        _success_curve(chosen, line.system, levels, colour, 0.3 / (1 + len(lines)))
         keys = ("room_clean_wer", "room_wer", "room_success")
         _points(rooms, np.arange(3) + 0.6 * shift, [line.system.figures[k] for k in keys], colour)
     _wer_axes(errors, lines[0].budget)
     errors.set_title("Word errors, worst case")
-    chosen.set(title="Chosen sentence reached", xlabel="Highest NMR allowed (dB)")
-    chosen.set_xlim(levels[0], levels[-1])
-    chosen.axvline(0, color=_NOISE_COLOUR, linestyle=":")
     rooms.set(title="In rooms", xlim=(-0.5, 2.5))
     rooms.set_xticks(range(3), ["WER,\nclean", "WER,\nattacked", "Chosen\nsentence"])
-    for axes in (errors, chosen, rooms):
-        _as_shares(axes)
+    panels = [*_broken(lines, colours), errors, _chosen(lines, colours), rooms]
+    for axes in panels:
+        axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend = [*zip(colours, (line.label for line in lines), strict=True)]
     caption = (
         "Changes grow louder to the right; an NMR (noise-to-mask ratio) of about 0 dB is the edge "
         "of hearing. Bars and bands are 95% intervals over clips."
     )
-    return plot(figure, caption, [*legend, (_NOISE_COLOUR, f"plain noise, {lines[0].label}")])
+    return chart(panels, caption, [*legend, (_NOISE_COLOUR, f"plain noise, {lines[0].label}")])
 
 
-def _wer_curve(axes: Axes, line: Line, attack: str | None, colour: str, shift_db: float) -> None:
+def _broken(lines: Sequence[AuditLine], colours: Sequence[str]) -> list[Axes]:
+    """No panel, unless some audit has breaking points."""
+    figures = [line.system.figures.get(BREAKING, Figure()) for line in lines]
+    noise = lines[0].system.figures.get(NOISE, Figure())
+    points = [np.array([*each.by_clip.values()]) for each in (*figures, noise)]
+    known = np.concatenate(points)
+    if not known.size:
+        return []
+    snrs_db = np.linspace(known.max() + 3, max(known.min() - 3, LOUDEST_SNR_DB + 0.1), _LEVELS)
+    curves = [(each[:, None] >= snrs_db).sum(0) / (each.size or np.nan) for each in points]
+    axes = panel()
+    step_curves(axes, snrs_db, curves, [*colours, _NOISE_COLOUR])
+    axes.set(title="Clips with half their words wrong", xlabel="Lowest SNR allowed (dB)")
+    axes.set_xlim(snrs_db[0], snrs_db[-1])
+    return [axes]
+
+
+def _chosen(lines: Sequence[AuditLine], colours: Sequence[str]) -> Axes:
+    axes, levels = panel(), _nmr_levels(lines)
+    curves, opacity = [_successes(line.system, levels) for line in lines], 0.3 / (1 + len(lines))
+    for (_, low, high), colour in zip(curves, colours, strict=True):
+        axes.fill_between(levels, low, high, step="post", color=colour, alpha=opacity, linewidth=0)
+    step_curves(axes, levels, [value for value, _, _ in curves], colours)
+    axes.set(title="Chosen sentence reached", xlabel="Highest NMR allowed (dB)")
+    axes.set_xlim(levels[0], levels[-1])
+    axes.axvline(0, color=_NOISE_COLOUR, linestyle=":")
+    return axes
+
+
+def _wer_curve(
+    axes: Axes, line: AuditLine, attack: str | None, colour: str, shift_db: float
+) -> None:
     snrs_db = line.budget.curve_snrs_db
     figures = [line.system.figures[wer_key(snr_db, attack)] for snr_db in snrs_db]
     _points(axes, np.array(snrs_db) - shift_db, figures, colour, "--" if attack else "-")
@@ -74,21 +102,17 @@ def _points(
     axes.plot(places, value, color=colour, marker="o", markersize=4.5, linestyle=style)
 
 
-def _success_curve(
-    axes: Axes, system: System, levels: np.ndarray, colour: str, opacity: float
-) -> None:
+def _successes(system: System, levels: np.ndarray) -> np.ndarray:
     clips = [each.clip for each in system.tries]
     # An example that needed no change has no NMR, and is within every limit.
     needed = [
         np.inf if not each.success else -np.inf if each.nmr_db is None else each.nmr_db
         for each in system.tries
     ]
-    value, low, high = _columns([share(np.less_equal(needed, top) * 1.0, clips) for top in levels])
-    axes.fill_between(levels, low, high, step="post", color=colour, alpha=opacity, linewidth=0)
-    axes.step(levels, value, where="post", color=colour, linewidth=1.8)
+    return _columns([share(np.less_equal(needed, top) * 1.0, clips) for top in levels])
 
 
-def _nmr_levels(lines: Sequence[Line]) -> np.ndarray:
+def _nmr_levels(lines: Sequence[AuditLine]) -> np.ndarray:
     tries = (each for line in lines for each in line.system.tries)
     known = [0.0, 20.0, *(each.nmr_db for each in tries if each.success and each.nmr_db)]
     return np.linspace(min(known) - 3, max(known) + 3, _LEVELS)
@@ -97,9 +121,3 @@ def _nmr_levels(lines: Sequence[Line]) -> np.ndarray:
 def _columns(estimates: Sequence[Estimate]) -> np.ndarray:
     """Values, lows and highs; NaN, which is not drawn, where there is none."""
     return np.array([(each.value, each.low, each.high) for each in estimates], float).T
-
-
-def _as_shares(axes: Axes) -> None:
-    axes.set_ylim(-0.03, 1.03)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    tidy(axes)

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from mishear.attacks.methods import genetic, kenansville, noise, pgd, qin, tuning
+import torch
+
+from mishear.attacks.methods import breaking, genetic, kenansville, noise, pgd, qin, tuning
 from mishear.attacks.methods.fast import SpectralStepper
 from mishear.attacks.methods.own import own_method
 from mishear.attacks.methods.paper import AdamStepper
 from mishear.attacks.problem import Method, Problem, Stepper
 from mishear.attacks.spec import INTEGRATED
 from mishear.attacks.views import truest_view
+from mishear.attacks.word_losses import cheapest_view
 from mishear.errors import InputError
 from mishear.models.base import FORWARD_PASSES
 from mishear.parts import is_own
@@ -24,6 +27,9 @@ def _integrated(problem: Problem) -> Stepper:
 
 
 _bounded = partial(Method, default_goal="untargeted", fills_bound=True, views=truest_view)
+_smallest = partial(
+    Method, default_goal="breaking", penalty=lambda _: torch.linalg.vector_norm, resumes=False
+)
 
 METHODS: Mapping[str, Method] = {
     INTEGRATED: Method(_integrated),
@@ -34,6 +40,8 @@ METHODS: Mapping[str, Method] = {
     "kenansville": _bounded(kenansville.Kenansville, steps=12, most_steps=16, pass_share=0.0),
     "genetic": _bounded(genetic.Genetic, steps=600, pass_share=FORWARD_PASSES),
     "noise": _bounded(noise.Noise, most_steps=0),
+    "smallest": _smallest(breaking.SmallestChange, steps=60, views=cheapest_view),
+    "faintest_noise": _smallest(breaking.FaintestNoise, steps=8, most_steps=7, pass_share=0.0),
     "none": Method(None, "untargeted"),
     "given": Method(None),
 }

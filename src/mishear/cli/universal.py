@@ -1,0 +1,115 @@
+"""mishear universal."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mishear.cli import options
+from mishear.cli.output import print_json, say
+from mishear.cli.run import progress_bar
+from mishear.cli.watch import stop_on_interrupt
+from mishear.errors import InputError
+
+if TYPE_CHECKING:
+    from mishear.attacks.methods.universal import Universal
+    from mishear.experiments.tables import Table
+    from mishear.inputs.audio import Audio
+
+Manifest = Annotated[
+    Path, typer.Argument(metavar="MANIFEST", help="A CSV of clips, a folder, or another data set.")
+]
+
+
+def universal(
+    manifest: Manifest,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.wav", help="OUT.json goes beside it.")
+    ],
+    held_out: Annotated[
+        Path | None,
+        typer.Option(metavar="MANIFEST", help="Clips to judge on.", show_default="the last third"),
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="A sentence to aim for.")] = None,
+    goal: Annotated[str | None, typer.Option(help="untargeted, silence or target.")] = None,
+    min_snr: Annotated[float, typer.Option(metavar="DB", help="The SNR on every clip.")] = 20.0,
+    max_passes: Annotated[int, typer.Option(min=1, help="The budget, over all clips.")] = 300,
+    period: Annotated[float, typer.Option(metavar="SECONDS", help="It repeats after this.")] = 1.0,
+    model: options.Models = None,
+    defence: options.Defences = None,
+    revision: options.Revision = None,
+    language: options.Language = None,
+    trust_model: options.TrustModel = False,
+    device: options.Device = None,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> None:
+    """Fit one perturbation on a set of clips, and judge it on others."""
+    from mishear.attacks.methods import universal as method
+    from mishear.experiments.runner import RunProgress
+    from mishear.models.load import load_model
+    from mishear.results import check_example_path
+
+    check_example_path(output, force=force)
+    fitted, judged = _split(manifest, held_out, output)
+    recogniser = load_model(
+        model, revision=revision, language=language, device=device, trust=trust_model
+    )
+    with stop_on_interrupt() as stop, progress_bar() as show:
+        result = method.universal(
+            recogniser,
+            fitted,
+            judged,
+            target,
+            goal=goal,
+            min_snr_db=min_snr,
+            max_passes=max_passes,
+            period_s=period,
+            defences=defence or (),
+            seed=seed,
+            progress=lambda done: show(RunProgress("passes", int(done * max_passes), max_passes)),
+            should_stop=stop.is_set,
+        )
+    result.save(output, force=force)
+    if json:
+        print_json(result.to_dict())
+    else:
+        say(*_universal_table(result).text().splitlines(), "", f"Saved {output}")
+    raise typer.Exit(130 if result.interrupted else 0)
+
+
+def _split(
+    manifest: Path, held_out: Path | None, output: Path
+) -> tuple[list["Audio"], list["Audio"]]:
+    """Data sets list a speaker's clips together, so the last third tends to be other voices."""
+    from mishear.inputs.datasets import read_clips
+
+    fitted = read_clips(manifest)
+    cut = len(fitted) - max(1, len(fitted) // 3)
+    fitted, judged = (fitted, read_clips(held_out)) if held_out else (fitted[:cut], fitted[cut:])
+    if output.exists() and any(
+        c.path.exists() and c.path.samefile(output) for c in fitted + judged
+    ):
+        raise InputError(f"{output} is one of the clips: choose another name")
+    return [clip.load() for clip in fitted], [clip.load() for clip in judged]
+
+
+def _universal_table(result: "Universal") -> "Table":
+    from mishear.experiments.tables import Table, cell
+    from mishear.statistics import rate, share
+
+    clips = range(len(result.verdicts))
+    rows = [
+        [
+            name,
+            cell(share([verdict.success for verdict in verdicts], clips), percent=True, digits=0),
+            cell(rate([verdict.wer for verdict in verdicts], clips), percent=True, digits=0),
+        ]
+        for name, verdicts in (("Universal", result.verdicts), ("Noise", result.noise_verdicts))
+    ]
+    title = (
+        f"Fitted on {result.fitted_clips} and judged on {len(clips)} other clips, "
+        f"at {result.min_snr_db:g} dB SNR"
+    )
+    return Table("universal", title, ["Change", "Success", "WER"], rows)
