@@ -135,9 +135,9 @@ class RunFolder:
         content = strict_json(record.result) + "\n"
         write_atomically(self.example(job_id).with_suffix(".json"), content)
 
-    def has_example(self, job_id: str) -> bool:
+    def has_example(self, job_id: str, record: Record | None = None) -> bool:
         """Whether the job's attack is done, and its audio is still what was written."""
-        record = self.read_record(job_id)
+        record = record or self.read_record(job_id)
         return self.holds_example(job_id, record) and self.holds_original(record.original_sha256)
 
     def holds_example(self, job_id: str, record: Record) -> bool:

@@ -94,7 +94,7 @@ def is_finished(job: PlannedJob, folder: RunFolder) -> bool:
     record = folder.read_record(job.entry.id)
     witnessed = record.witness_id == job.setting.identities.witness
     judged = all(map(record.is_judged, job.setting.conditions))
-    return witnessed and judged and folder.has_example(job.entry.id)
+    return witnessed and judged and folder.has_example(job.entry.id, record)
 
 
 def _check_columns(resolved: ResolvedPlan, clips: Sequence[Clip]) -> None:
