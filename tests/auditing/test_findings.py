@@ -8,7 +8,7 @@ from mishear.auditing import companions, figures, suite
 from mishear.auditing.detection import auroc
 from mishear.auditing.findings import _best_defence, has_converged, masking_warnings
 from mishear.auditing.kinds import DRY, KINDS, aimed_kinds
-from mishear.auditing.outcomes import Outcome
+from mishear.auditing.outcomes import Outcome, outcomes
 from mishear.auditing.run import system_names
 from mishear.auditing.summary import Figure, System
 from mishear.errors import InputError
@@ -115,6 +115,19 @@ def test_a_budget_can_ask_for_the_true_gradient():
     settings = suite.Suite(QUICK.changed({"steered": False})).settings()
     assert settings["breaking"].overrides == {"steered": False}
     assert settings["room pgd at 20 dB"].overrides == {"selection_rooms": 1, "steered": False}
+
+
+def test_a_clip_whose_search_was_skipped_is_not_called_unbroken():
+    said = {"transcript": "a b", "original_transcript": "a b", "room_transcripts": None}
+    verdict = {**said, "success": False, "snr_db": 30.0, "nmr_db": 0.0}
+    shared = {"clip": "c", "text": None, "goal": "", "result": None, "conditions": ["no defence"]}
+    noise = SimpleNamespace(setting="noise at 30 dB", verdicts={"no defence": verdict}, **shared)
+    search = SimpleNamespace(
+        setting="breaking", verdicts={}, outcome=lambda _: ("skipped", "why"), **shared
+    )
+    point = figures.definitions(QUICK)[figures.BREAKING]
+    assert figures.figure(point, outcomes([noise], suite.Suite(QUICK))).value == -20
+    assert figures.figure(point, outcomes([noise, search], suite.Suite(QUICK))).value is None
 
 
 def test_a_budget_file_changes_its_base(tmp_path):

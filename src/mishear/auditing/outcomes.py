@@ -39,8 +39,10 @@ def outcomes(
 ) -> Iterator[Outcome]:
     attacks, places = {attack.name: attack for attack in suite.attacks()}, suite.places()
     texts = spoken_texts(jobs, normaliser)
-    failed = {(job.clip, job.setting) for job in jobs if job.status == "failed"}
-    settings = suite.settings()
+    # Without these, even if they were only skipped, the weaker attacks would speak for a clip.
+    needed = {
+        n for n, each in suite.settings().items() if each.goal == "breaking" or each.init_from
+    }
     for job in jobs:
         target = job.target if job.goal == "target" else None
         for condition in job.conditions:
@@ -56,10 +58,7 @@ def outcomes(
                     nmr_db=verdict["nmr_db"],
                     breaking_snr_db=_breaking_snr_db(verdict, job.text),
                 )
-            elif (
-                job.outcome(condition)[0] == "failed"
-                or (job.clip, settings[job.setting].init_from) in failed
-            ):
+            elif job.outcome(condition)[0] == "failed" or job.setting in needed:
                 yield replace(outcome, failed=True)
 
 
