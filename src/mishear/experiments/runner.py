@@ -44,9 +44,7 @@ def run_plan(
     options, meter = WorkerOptions(jobs, scheduler, device, trust), Meter(progress)
     with (
         open_plan(plan, base) as opened,
-        claimed(
-            Path(folder), for_audit=for_audit or "clean" in opened.resolved.plan.settings
-        ) as store,
+        claimed(Path(folder), for_audit=for_audit) as store,
         plan_run(opened, options, store, meter, keep=True) as planned,
     ):
         unfinished = [job for job in planned.jobs if _needs_work(store, job)]
