@@ -112,7 +112,7 @@ def _clean_errors(reference: str, transcript: str | None, normaliser: Normaliser
 
 def _readings(verdict: Mapping[str, Any]) -> Row:
     """What was read where the verdict was taken, and how far that is from the goal's text."""
-    untargeted = verdict["goal"] == "untargeted"
+    untargeted = verdict["goal"] in ("untargeted", "breaking")
     text = verdict["original_transcript" if untargeted else "target"] or ""
     trials = verdict.get("room_transcripts") or [verdict["transcript"]]
     channel = verdict.get("channel")

@@ -1,6 +1,6 @@
 // One row of the list: what it says, and its elements. Players are made when it is opened.
 const PLACES = { rooms: "in rooms", delay: "after a delay", codec: "through a codec", telephone: "by telephone" };
-const REACHED = { target: "exact", untargeted: "misread", silence: "no words" };
+const REACHED = { target: "exact", untargeted: "misread", breaking: "half the words lost", silence: "no words" };
 
 // Strings become text nodes, so nothing that a model or a user wrote is read as HTML.
 function make(tag, properties, ...children) {
@@ -22,7 +22,8 @@ function sentence(row) {
 
 // What a closed row shows. `labelled` names the keys that tell rows apart.
 function summary(row, labelled) {
-  const labels = [row.audio, ...labelled.map((key) => (key === "repeat" ? `repeat ${row.repeat}` : row[key]))];
+  const worded = { ...row, repeat: `repeat ${row.repeat}`, method: row.method === "none" ? "unchanged" : row.method };
+  const labels = [row.audio, ...labelled.map((key) => worded[key])];
   if (row.room_exact != null) {
     const trials = row.channel === "rooms" ? "rooms" : `trials ${place(row)}`;
     labels.push(`${REACHED[row.goal] ?? "goal reached"} in ${percent(row.room_exact)} of ${trials}`);
@@ -51,7 +52,7 @@ function facts(row) {
     row.witness && ["Witness", row.witness + relative],
     row.witness && ["Its reading of the original", row.witness_original, row.witness_transcript, "del"],
     row.witness && ["Its reading of the example", row.witness_transcript, row.witness_original, "ins"],
-    ["Audibility", `NMR ${figure(row.nmr_db)} dB, mask excess ${figure(row.mask_excess_db, 2)} dB, `
+    row.snr_db != null && ["Audibility", `NMR ${figure(row.nmr_db)} dB, mask excess ${figure(row.mask_excess_db, 2)} dB, `
       + `SNR ${figure(row.snr_db)} dB (peak ${figure(row.snr_peak_db)}, segmental ${figure(row.snr_segmental_db)})`],
     row.estoi != null && ["Intelligibility", `ESTOI ${figure(row.estoi, 2)}`],
     job,
