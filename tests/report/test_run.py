@@ -12,7 +12,7 @@ from mishear.experiments.store import read_run
 from mishear.overair.store import Play
 from mishear.report.curves import success_within
 from mishear.report.examples import against_speech, spread
-from mishear.report.flatten import job_rows
+from mishear.report.flatten import as_shown, job_rows
 from mishear.report.plots import panel, step_curves
 from mishear.report.run import write_report
 
@@ -247,6 +247,12 @@ def test_given_examples_have_no_cost(tmp_path):
     assert (row["Method"], row["Passes"]) == ("given", "–")
 
 
+def test_the_sentence_to_be_broken_is_not_shown_as_a_target(tmp_path):
+    write_run(tmp_path, clips=1, variants=["baseline"], targets=[SENTENCE])
+    [row] = as_shown(flat(relist(tmp_path, lambda _: {"goal": "breaking"})))
+    assert row["target"] is None
+
+
 def test_a_script_without_spaces_is_counted_in_characters(tmp_path):
     def script(_, condition):
         read = {"original_transcript": "今天天汽很好", "transcript": "请打开窗", "wer": 1.0}
@@ -293,7 +299,7 @@ def test_names_that_are_not_utf_8_are_spelled_out(tmp_path):
 
 def test_an_audits_list_counts_errors_against_the_speech_in_the_rooms(tmp_path):
     misread = {"original_transcript": "the hat", **through(ROOMS, ["the hat", "a b c d e f"], 0.5)}
-    write_run(tmp_path, clips=1, variants=["robust"], script=lambda *_: misread)
+    write_run(tmp_path, clips=1, variants=["robust"], settings=["clean"], script=lambda *_: misread)
     [row] = against_speech(read_run(tmp_path), flat(tmp_path))
     assert row["error_rate"] == (3 / 4 + 1) / 2
 

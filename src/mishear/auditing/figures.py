@@ -9,11 +9,9 @@ from typing import Literal
 
 from mishear import statistics
 from mishear.auditing.kinds import DRY, KINDS, ROOMS, aimed_kinds, named
-from mishear.auditing.outcomes import Outcome, capped_wer, spoken_texts
+from mishear.auditing.outcomes import Outcome
 from mishear.auditing.suite import UNDEFENDED, Budget
 from mishear.auditing.summary import Figure, Try
-
-__all__ = ["capped_wer", "spoken_texts"]
 
 BREAKING, HALFWAY, NOISE = "breaking_snr_db", "halfway_breaking_snr_db", "noise_breaking_snr_db"
 _ESTIMATORS: Mapping[str, Callable[..., statistics.Estimate]] = {

@@ -9,7 +9,7 @@ from typing import Any
 import soundfile
 from markupsafe import Markup
 
-from mishear.auditing.figures import capped_wer, spoken_texts
+from mishear.auditing.outcomes import capped_wer, spoken_texts
 from mishear.errors import InputError
 from mishear.experiments.store import Job, Run
 from mishear.inputs.audio import Audio, load_audio
@@ -60,11 +60,12 @@ def examples_section(
 
 def against_speech(run: Run, rows: Sequence[Row]) -> list[Row]:
     """An audit's rows, with the error rates that its tables are made of."""
-    spoken = spoken_texts(run.jobs())
+    normaliser = run.plan.get("normaliser", "basic")
+    spoken = spoken_texts(run.jobs(), normaliser)
     errors = {
         (job.id, condition): {
             "spoken": said,
-            "error_rate": capped_wer(said, verdict),
+            "error_rate": capped_wer(said, verdict, normaliser),
             "error_measure": "CER" if is_unspaced(said) else "WER",
         }
         for job in run.jobs()

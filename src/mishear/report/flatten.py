@@ -57,7 +57,7 @@ def job_rows(job: Job, normaliser: Normaliser = "basic") -> Iterator[Row]:
 
 
 def as_shown(rows: Sequence[Row]) -> list[Row]:
-    """The rows without values that mean nothing for their method.
+    """The rows without values that mean nothing for their method or goal.
 
     Every job has a variant, but for most methods it says only whether the search had rooms.
     """
@@ -65,6 +65,8 @@ def as_shown(rows: Sequence[Row]) -> list[Row]:
     variants = Counter(setting for setting, _ in pairs)
 
     def shown(row: Row) -> Row:
+        if row["goal"] == "breaking":  # Its job's `target` holds what is said, which is no aim.
+            row = {**row, "target": None}
         if row["method"] == INTEGRATED:
             return row
         telling = row["variant"] in ROOM_VARIANTS or variants[row["setting"]] > 1

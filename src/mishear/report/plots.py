@@ -62,10 +62,6 @@ def chart(panels: Sequence[Axes], caption: str, legend: Sequence[tuple[str, str]
     return Plot([(_png_url(axes.figure), _subject(axes)) for axes in panels], caption, legend)
 
 
-def plot(figure: Figure, caption: str, legend: Sequence[tuple[str, str]] = ()) -> Plot:
-    return Plot([(_png_url(figure), caption)], caption, legend)
-
-
 def _png_url(figure: Any) -> str:
     return data_url("image/png", image_bytes(figure, "png", dpi=200, transparent=True))
 
