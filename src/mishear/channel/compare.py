@@ -32,7 +32,7 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RoomComparison:
     responses: int
     measured: Columns
     generated: Mapping[str, Columns]
@@ -72,13 +72,13 @@ class Comparison:
 
 def compare(
     measured: MeasuredRooms, sources: Mapping[str, Rooms], count: int, generator: Generator
-) -> Comparison:
+) -> RoomComparison:
     generated = {
         name: _columns((rooms.draw(1, generator)[0] for _ in range(count)), rooms.rate)
         for name, rooms in sources.items()
     }
     columns = _columns(measured.responses, measured.rate)
-    return Comparison(len(measured.responses), columns, generated)
+    return RoomComparison(len(measured.responses), columns, generated)
 
 
 def _columns(responses: Iterable[Tensor], rate: int) -> Columns:

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mishear.channel.compare import COLOURING_KEYS, KEYS, T60_KEYS, Comparison, Extent
+from mishear.channel.compare import COLOURING_KEYS, KEYS, T60_KEYS, Extent, RoomComparison
 from mishear.channel.filters import BANDS_HZ
 from mishear.experiments.tables import Cell, Table
 from mishear.report.plots import COLOURS, new_figure, tidy
@@ -24,7 +24,7 @@ _PANELS = {
 }
 
 
-def comparison_table(comparison: Comparison) -> Table:
+def comparison_table(comparison: RoomComparison) -> Table:
     sources = list(comparison.generated)
     rows: list[list[str | Cell]] = []
     for key, label in zip(KEYS, _LABELS, strict=True):
@@ -41,7 +41,7 @@ def comparison_table(comparison: Comparison) -> Table:
     )
 
 
-def comparison_figure(comparison: Comparison) -> Figure:
+def comparison_figure(comparison: RoomComparison) -> Figure:
     figure = new_figure(10, 6.5)
     panels = figure.subplot_mosaic([["t60", "edt"], ["colouring", "drr"]], width_ratios=[4, 1])
     for name, (title, keys) in _PANELS.items():
@@ -59,7 +59,7 @@ def _span(extent: Extent, key: str) -> str:
     return "–" if np.isnan(extent.low) else f"{extent.low:z.{digits}f}..{extent.high:z.{digits}f}"
 
 
-def _draw(axes: Axes, comparison: Comparison, keys: tuple[str, ...]) -> None:
+def _draw(axes: Axes, comparison: RoomComparison, keys: tuple[str, ...]) -> None:
     tidy(axes)
     places = np.arange(len(keys))
     first, *shifts = np.linspace(-0.3, 0.3, len(comparison.generated) + 1)
