@@ -109,7 +109,7 @@ def test_the_headline_is_each_clips_worst_verdict(home):
     worst = dict.fromkeys(TEXTS, 0.0)
     for job in read_run(home / "done").jobs():
         verdict = job.verdicts.get("quantise:5")
-        if verdict and job.goal == "untargeted" and (verdict["snr_db"] or 99) >= 30:
+        if verdict and job.goal != "target" and (verdict["snr_db"] or 99) >= 30:
             errors = min(1, word_error_rate(TEXTS[job.clip], verdict["transcript"]))
             worst[job.clip] = max(worst[job.clip], errors)
     assert read_audit(home / "done").systems["quantise:5"].figures["worst_wer"].by_clip == worst

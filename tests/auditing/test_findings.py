@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -71,6 +72,12 @@ def test_the_worst_case_is_taken_for_each_clip_within_the_bound():
     assert found["adaptive_wer_at_30db"] == pytest.approx(0.4)
     assert found["naive_wer_at_30db"] == pytest.approx(0.1)
     assert found["room_wer"] is None
+
+
+def test_the_smallest_change_counts_under_each_bound_that_it_meets():
+    judged = [replace(outcome("breaking", None, "none", "a", 0.5), snr_db=35.0)]
+    found = figures.definitions(QUICK)
+    assert [figures.figure(found[f"wer_at_{s}db"], judged).value for s in (40, 30)] == [None, 0.5]
 
 
 def test_auroc_is_the_mann_whitney_statistic_with_ties():

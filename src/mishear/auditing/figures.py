@@ -42,11 +42,13 @@ class Definition:
     def counts(self, outcome: Outcome) -> bool:
         attack = outcome.attack
         knows = {"naive": UNDEFENDED, "adaptive": outcome.system, "either": attack.knows}
+        # A search for the smallest change has no bound, and is within any that its example meets.
+        snr_db = outcome.snr_db if attack.kind.role == "breaking" else attack.snr_db
         return (
             attack.kind.name in self.kinds
             and outcome.place == self.place
             and attack.knows == knows[self.attacker]
-            and (attack.snr_db is None or self.snrs_db[0] <= attack.snr_db <= self.snrs_db[1])
+            and (snr_db is None or self.snrs_db[0] <= snr_db <= self.snrs_db[1])
         )
 
 
@@ -57,7 +59,7 @@ def wer_key(snr_db: float, attack: str | None = None) -> str:
 
 def definitions(budget: Budget) -> dict[str, Definition]:
     """Every figure of a system, by its key."""
-    errors, targeted = named("errors"), named("target")
+    errors, targeted = named("errors", "breaking"), named("target")
     found = _breaking_definitions() if budget.breaking_steps else {}
     found |= {
         "clean_wer": Definition("wer", ("clean",)),
