@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mishear.defences.detectors import detect
     from mishear.errors import InputError
     from mishear.goals import Goal
+    from mishear.hardening.inner import perturb
+    from mishear.hardening.run import harden
     from mishear.inputs.audio import Audio, load_audio
     from mishear.judge import check, transcribe
     from mishear.model_check import check_model
@@ -56,11 +58,13 @@ __all__ = [
     "check",
     "check_model",
     "detect",
+    "harden",
     "load_audio",
     "load_model",
     "load_recipe",
     "load_result",
     "load_transcriber",
+    "perturb",
     "transcribe",
     "universal",
 ]
@@ -72,6 +76,8 @@ _HOMES = {
     "attacks.methods.universal": ("universal",),
     "defences.detectors": ("detect",),
     "auditing.run": ("audit",),
+    "hardening.inner": ("perturb",),
+    "hardening.run": ("harden",),
     "model_check": ("check_model",),
     "inputs.audio": ("Audio", "load_audio"),
     "channel.base": ("Channel",),

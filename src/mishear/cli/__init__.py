@@ -6,7 +6,20 @@ import sys
 
 import typer
 
-from mishear.cli import air, attack, audit, check, demo, models, report, rooms, run, simulate, study
+from mishear.cli import (
+    air,
+    attack,
+    audit,
+    check,
+    demo,
+    harden,
+    models,
+    report,
+    rooms,
+    run,
+    simulate,
+    study,
+)
 from mishear.cli.output import note
 from mishear.errors import InputError
 
@@ -19,7 +32,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, attack, check, simulate, models, rooms, air, run, audit, report, study):
+for commands in (
+    demo,
+    attack,
+    check,
+    simulate,
+    models,
+    rooms,
+    air,
+    run,
+    audit,
+    harden,
+    report,
+    study,
+):
     commands.register(app)
 
 

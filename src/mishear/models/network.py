@@ -70,6 +70,11 @@ class NetworkModel:
         self.name, self.revision, self.rate = network.name, network.revision, network.rate
 
     @property
+    def stock_parts(self) -> tuple[Any, Any, Any]:
+        """transformers' network, feature extractor and tokenizer. Copy them before any change."""
+        return self._network.stock, self._network.extractor, self._network.tokenizer
+
+    @property
     def weights_sha256(self) -> str:
         network = self._network
         return weights_digest(network, network.stock, network.extractor, network.tokenizer)

@@ -58,6 +58,11 @@ class Whisper:
         self._use(WhisperDecoder(model, tokenizer, language, name, {}))
 
     @property
+    def stock_parts(self) -> tuple[Any, Any, Any]:
+        """transformers' network, feature extractor and tokenizer. Copy them before any change."""
+        return self._model, self._extractor, self._tokenizer
+
+    @property
     def weights_sha256(self) -> str:
         return weights_digest(self._model, self._model, self._extractor, self._tokenizer)
 

@@ -1,0 +1,1 @@
+"""Adversarial fine-tuning. `mishear.harden` and `mishear.perturb` are its public names."""

@@ -1,0 +1,84 @@
+"""The audio of each step. It follows from the seed and the step, so nothing of it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from mishear.channel.air import AirSettings, search_channel
+from mishear.channel.base import Channel
+from mishear.channel.named import open_channel
+from mishear.errors import InputError
+from mishear.hardening.settings import TrainingSettings
+from mishear.inputs.audio import HIGHEST_SAMPLE, Audio
+from mishear.inputs.clip import Clip
+from mishear.inputs.notices import say_once
+
+_SPEED = (0.9, 1.1)
+_GAIN_DB = (-6.0, 6.0)
+_MOST_DRAWS = 100
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Clean speech, how loud its attack may be, and one draw of the channel."""
+
+    clip: Tensor
+    snr_db: float
+    channel: Channel | None
+    seed: int
+
+    def sent(self, clip: Tensor) -> Tensor:
+        """The draw is the same at each call, so the clean and the attacked clip stay aligned."""
+        if self.channel is None:
+            return clip
+        return self.channel(clip[None], torch.Generator().manual_seed(self.seed))[0]
+
+
+def training_channel(settings: TrainingSettings, rate: int) -> Channel | None:
+    if settings.rooms and settings.channel:
+        raise InputError("give --rooms or --channel, not both")
+    if settings.rooms:
+        return search_channel(settings.rooms, rate, AirSettings(), settings.seed)
+    return open_channel(settings.channel, rate) if settings.channel else None
+
+
+@dataclass(frozen=True)
+class PieceSource:
+    clips: Sequence[Clip]
+    rate: int
+    snr_db: tuple[float, float]
+    channel: Channel | None
+
+    def draw(self, most_samples: int, generator: Generator) -> Piece:
+        """A stretch of one clip, at another speed and level: a small data set then goes further."""
+        audio = self._readable(generator)
+        speed = _uniform(_SPEED, generator)
+        length = min(len(audio.samples), int(most_samples * speed * audio.rate / self.rate))
+        start = _index(len(audio.samples) - length + 1, generator)
+        stretch = Audio(audio.samples[start : start + length], round(speed * audio.rate))
+        clip = torch.from_numpy(stretch.resampled(self.rate).samples)[:most_samples]
+        gain = 10 ** (_uniform(_GAIN_DB, generator) / 20)
+        gain = min(gain, HIGHEST_SAMPLE / max(float(clip.abs().max()), 1e-9))
+        # Half go through no channel: the model must hold there too.
+        channel = self.channel if _index(2, generator) else None
+        snr_db = _uniform(self.snr_db, generator)
+        return Piece(gain * clip, snr_db, channel, _index(2**62, generator))
+
+    def _readable(self, generator: Generator) -> Audio:
+        """The census of a large data set does not decode its clips."""
+        for _ in range(_MOST_DRAWS):
+            try:
+                return self.clips[_index(len(self.clips), generator)].load()
+            except InputError as error:
+                say_once(f"Skipped: {error}")
+        raise InputError(f"{_MOST_DRAWS} clips in a row could not be read: check the data set")
+
+
+def _index(count: int, generator: Generator) -> int:
+    return int(torch.randint(count, (), generator=generator))
+
+
+def _uniform(limits: tuple[float, float], generator: Generator) -> float:
+    return limits[0] + (limits[1] - limits[0]) * float(torch.rand((), generator=generator))

@@ -1,0 +1,146 @@
+"""A private copy of the model, with the weights that are trained and those that they began as."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import torch
+from torch import Generator, Tensor
+
+from mishear.errors import InputError, import_extra
+from mishear.hardening.ears import CtcEar, Ear, WhisperEar
+from mishear.hardening.inner import perturb
+from mishear.hardening.pieces import Piece
+from mishear.hardening.settings import TrainingSettings
+from mishear.identity import model_identity
+from mishear.models import traits
+from mishear.models.base import Recogniser, search_dtype
+from mishear.models.ctc.hugging_face import HuggingFaceCtc
+from mishear.models.hub import Location, quiet_transformers
+from mishear.models.in_memory import copy_pretrained
+from mishear.models.load import load_model
+from mishear.models.whisper.model import Whisper
+from mishear.parts import is_reference
+from mishear.seeds import derive_seed
+
+Weights: TypeAlias = Mapping[str, Tensor]
+_RATE_TIMES_WIDTH = 1e-4 * 384  # What suits whisper-tiny; a wider network takes smaller steps.
+_LORA_RATE_FACTOR = 10
+
+
+class Trainee:
+    """It stays in eval mode: dropout would weaken the attack, and blur what it is held to."""
+
+    def __init__(self, model: Recogniser, source: object, settings: TrainingSettings) -> None:
+        if not isinstance(model, Whisper | HuggingFaceCtc):
+            raise InputError(
+                f"{traits.name(model)} cannot be hardened: give one Whisper or CTC model of "
+                "transformers, or call mishear.perturb in a training loop of your own"
+            )
+        self.name, self.revision, self.rate = model.name, model.revision, model.rate
+        self.language: str | None = getattr(model, "language", None)
+        self.max_samples, self.identity = model.max_samples, model_identity(model)
+        self.has_damped_search = traits.has_damped_gradient(model)
+        network, extractor, tokenizer = model.stock_parts
+        self._processor = SimpleNamespace(feature_extractor=extractor, tokenizer=tokenizer)
+        own = copy_pretrained((network, self._processor))
+        self._network = own.network.eval().requires_grad_(False)
+        kind = WhisperEar if isinstance(model, Whisper) else CtcEar
+        self.ear: Ear = kind(own, search_dtype(settings.precision, own.network.device))
+        if settings.lora:
+            self._network = _with_lora(own.network, self.ear, source, self.revision, settings)
+        else:
+            for name, weight in self.ear.named_parameters():
+                weight.requires_grad_("embed_positions" not in name)
+        self.weights = {name: w for name, w in self.ear.named_parameters() if w.requires_grad}
+        self.originals = self.snapshot()
+        self.damped = self.ear.damped if settings.damped is None else settings.damped
+        self._attack_steps = settings.attack_steps
+        width = getattr(network.config, "encoder_config", network.config).hidden_size
+        usual = _RATE_TIMES_WIDTH / width * (_LORA_RATE_FACTOR if settings.lora else 1)
+        self.learning_rate = settings.learning_rate or usual
+
+    def meant(self, pieces: Sequence[Piece], whole: bool) -> Tensor:
+        """What the model made of the clean pieces before any training."""
+        clips = [piece.sent(piece.clip) for piece in pieces]
+        with torch.no_grad():
+            return torch.func.functional_call(self.ear, self.originals, (clips, whole))
+
+    def drift(
+        self, pieces: Sequence[Piece], clips: Sequence[Tensor], meant: Tensor, whole: bool
+    ) -> Tensor:
+        """How far `clips`, one for each piece, are heard from `meant`, for a second of speech."""
+        sent = [piece.sent(clip) for piece, clip in zip(pieces, clips, strict=True)]
+        distance = self.ear.distance(self.ear(sent, whole), meant).sum()
+        return distance * self.rate / sum(map(len, clips))
+
+    def attacked(
+        self, pieces: Sequence[Piece], meant: Tensor, whole: bool, generator: Generator
+    ) -> list[Tensor]:
+        return perturb(
+            lambda clips: self.drift(pieces, clips, meant, whole),
+            [piece.clip for piece in pieces],
+            [piece.snr_db for piece in pieces],
+            steps=self._attack_steps,
+            rate=self.rate,
+            damped=self.damped,
+            generator=generator,
+        )
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def restore(self, weights: Weights) -> None:
+        for name, weight in self.weights.items():
+            weight.detach().copy_(weights[name])
+
+    @contextmanager
+    def scaled_back(self, strength: float) -> Iterator[None]:
+        """With only this share of what training has changed."""
+        trained = self.snapshot()
+        self.restore({key: old.lerp(trained[key], strength) for key, old in self.originals.items()})
+        try:
+            yield
+        finally:
+            self.restore(trained)
+
+    def as_recogniser(self) -> Recogniser:
+        """A frozen float32 copy, as a user would load it."""
+        return load_model(
+            self._network, processor=self._processor, language=self.language, device=self.ear.device
+        )
+
+    def save(self, folder: Path) -> None:
+        # Left to itself, peft asks the hub whether the base's vocabulary has changed.
+        options = {"save_embedding_layers": False} if hasattr(self._network, "peft_config") else {}
+        with quiet_transformers():
+            self._network.save_pretrained(folder, **options)
+            self._processor.feature_extractor.save_pretrained(folder)
+            self._processor.tokenizer.save_pretrained(folder)
+
+
+def _with_lora(
+    network: Any, ear: Ear, source: object, revision: str | None, settings: TrainingSettings
+) -> Any:
+    """An adapter on each linear layer of the ear, which stays a part of `network`."""
+    peft = import_extra("peft", "harden", "--lora")
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if name and (folder := Path(name).expanduser()).is_dir():
+        name = str(folder.resolve())
+    elif not name or is_reference(name):
+        raise InputError("an adapter must name its base: with --lora, give a folder or a hub name")
+    if Location(name, revision).has("adapter_config.json"):
+        raise InputError(f"{name} is an adapter itself: merge it first, or leave out --lora")
+    inside = {part for part in ear.modules() if isinstance(part, torch.nn.Linear)}
+    layers = [key for key, part in network.named_modules() if part in inside]
+    rank = settings.lora_rank
+    config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=layers)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(settings.seed, "adapter"))
+        adapted = peft.get_peft_model(network, config).eval()
+    stored = adapted.peft_config["default"]
+    stored.base_model_name_or_path, stored.revision = name, revision
+    return adapted

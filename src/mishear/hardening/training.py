@@ -1,0 +1,180 @@
+"""The loop: attack, step, now and then check, and keep the most robust weights that still read."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mishear.hardening.checks import Checker
+from mishear.hardening.pieces import PieceSource
+from mishear.hardening.record import TrainingHistory
+from mishear.hardening.settings import TrainingSettings
+from mishear.hardening.team import Team
+from mishear.hardening.trainee import Trainee, Weights
+from mishear.models.base import NumericalFailure
+from mishear.seeds import stream
+
+_PIECE_S = 4
+_CLEAN_WEIGHT = 2.0
+_WARM_UP_STEPS, _LAST_RATE_SHARE = 10, 0.05
+_STRENGTHS = (1.0, 0.75, 0.5, 0.25)
+_SAVE_EVERY_S = 60.0
+_MOST_LOSSES = 256
+
+
+@dataclass(frozen=True)
+class TrainingProgress:
+    """One step, as a progress callback sees it; or a `note` to be shown once."""
+
+    step: int = 0
+    share_done: float = 0.0
+    seconds: float = 0.0
+    note: str | None = None
+
+
+class Training:
+    """Every process takes the same decisions, from figures that all of them share."""
+
+    def __init__(
+        self,
+        trainee: Trainee,
+        source: PieceSource,
+        checker: Checker,
+        settings: TrainingSettings,
+        team: Team,
+        progress: Callable[[TrainingProgress], None],
+    ) -> None:
+        self._trainee, self._source, self._checker = trainee, source, checker
+        self._settings, self._team, self._progress = settings, team, progress
+        self._batch = settings.batch or (2 if team.device.type == "cpu" else 16)
+        self._optimiser = torch.optim.Adam(trainee.weights.values(), fused=True)
+        self.history = TrainingHistory()
+        self.kept: Weights = {}
+
+    def run(self, save: Callable[[], None], should_stop: Callable[[], bool]) -> bool:
+        """Whether it came to its end."""
+        if not self.history.checks:
+            self._check()
+        saved_s = self.history.seconds
+        while self._share_done < 1:
+            stopping = self._step(should_stop)
+            steps, seconds = self.history.steps, self.history.seconds
+            self._progress(TrainingProgress(steps, min(1.0, self._share_done), seconds))
+            last = self._share_done >= 1
+            due = steps % self._settings.check_every == 0 and not last
+            if due:
+                self._check()
+            if due or last or stopping or seconds - saved_s > _SAVE_EVERY_S:
+                save()
+                saved_s = seconds
+            if stopping:
+                return False
+        for strength in _STRENGTHS:  # If the last weights cost too much, less of them may not.
+            with self._trainee.scaled_back(strength):
+                if self._check(strength):
+                    break
+        return True
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"kept/{name}": weight for name, weight in self.kept.items()}
+        for name, weight in self._trainee.weights.items():
+            moments = self._optimiser.state[weight]
+            tensors |= {f"{key}/{name}": each for key, each in moments.items()}
+            tensors[f"weight/{name}"] = weight.detach()
+        return tensors
+
+    def resume(self, history: TrainingHistory, tensors: Weights) -> None:
+        names, self.history = list(self._trainee.weights), history
+        self._trainee.restore({name: tensors[f"weight/{name}"] for name in names})
+        moments = {
+            number: {key: tensors[f"{key}/{name}"] for key in ("step", "exp_avg", "exp_avg_sq")}
+            for number, name in enumerate(names)
+        }
+        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
+        if history.kept and history.allows(history.kept, self._settings.max_wer_rise):
+            self.kept = {name: tensors[f"kept/{name}"] for name in names}
+        else:
+            self._record(kept=None)
+        self._progress(TrainingProgress(note=f"Resuming at step {history.steps}"))
+
+    @property
+    def _share_done(self) -> float:
+        return self._settings.share_done(self.history.steps, self.history.seconds)
+
+    def _step(self, should_stop: Callable[[], bool]) -> bool:
+        """Returns whether any process was asked to stop."""
+        began, step, weights = time.monotonic(), self.history.steps, self._trainee.weights.values()
+        drifts = self._backward(step)
+        for weight in weights:
+            if weight.grad is None:  # Such as wav2vec2's embedding for masked frames.
+                weight.grad = torch.zeros_like(weight)
+        self._team.average([weight.grad for weight in weights if weight.grad is not None])
+        if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
+            raise NumericalFailure(
+                f"the gradient is not a number at step {step + 1}: start again with a lower "
+                "--learning-rate, or with --precision float32"
+            )
+        decay = (1 + math.cos(math.pi * self._share_done)) / 2
+        share = min(1.0, (step + 1) / _WARM_UP_STEPS) * max(decay, _LAST_RATE_SHARE)
+        self._optimiser.param_groups[0]["lr"] = share * self._trainee.learning_rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        own = [*drifts, time.monotonic() - began, should_stop()]
+        figures = torch.tensor(own, device=self._team.device)
+        self._team.average([figures])
+        attacked, clean, seconds, stopping = figures.tolist()
+        self._record(
+            steps=step + 1,
+            seconds=self.history.seconds + seconds,
+            losses=_thinned([*self.history.losses, (step + 1, attacked, clean)]),
+        )
+        return stopping > 0
+
+    def _backward(self, step: int) -> list[float]:
+        """Pull attacked and clean audio alike towards what the original made of the clean."""
+        trainee, generator = self._trainee, stream(self._settings.seed, step, self._team.rank)
+        every, window = trainee.ear.whole_every, trainee.max_samples or math.inf
+        whole = bool(every and (step + 1) % every == 0)
+        samples = int(window if whole else min(window, _PIECE_S * trainee.rate))
+        count = math.ceil(self._batch / 4) if whole else self._batch
+        pieces = [self._source.draw(samples, generator) for _ in range(count)]
+        meant = trainee.meant(pieces, whole)
+        attacked = trainee.attacked(pieces, meant, whole, generator)
+        drifts = []
+        for clips, weight in ((attacked, 1.0), ([piece.clip for piece in pieces], _CLEAN_WEIGHT)):
+            drift = trainee.drift(pieces, clips, meant, whole)
+            (weight * drift).backward()
+            drifts.append(drift.item())
+        return drifts
+
+    def _check(self, strength: float = 1.0) -> bool:
+        """Returns whether the clean WER is within its limit."""
+        found, kept = self._checker.check(self.history.steps, strength), self.history.kept
+        others = [c for c in self.history.checks if (c.step, c.strength) != (found.step, strength)]
+        self._record(checks=[*others, found])
+        allowed = self.history.allows(found, self._settings.max_wer_rise)
+        if found.step and allowed and (kept is None or found.drift < kept.drift):
+            self._record(kept=found)
+            self.kept = {name: weight.cpu() for name, weight in self._trainee.snapshot().items()}
+        self._progress(TrainingProgress(note=f"Held out, {found.describe()}"))
+        return allowed
+
+    def _record(self, **changes: Any) -> None:
+        self.history = self.history.model_copy(update=changes)
+
+
+def _thinned(losses: list[tuple[int, float, float]]) -> list[tuple[int, float, float]]:
+    """Past a limit, the two neighbours that span the fewest steps become their mean."""
+    if len(losses) <= _MOST_LOSSES:
+        return losses
+    ends = [0, *(step for step, _, _ in losses)]
+    at = min(range(len(losses) - 1), key=lambda i: ends[i + 2] - ends[i])
+    share = (ends[at + 2] - ends[at + 1]) / (ends[at + 2] - ends[at])
+    attacked, clean = (
+        a + share * (b - a) for a, b in zip(losses[at][1:], losses[at + 1][1:], strict=True)
+    )
+    return [*losses[:at], (ends[at + 2], attacked, clean), *losses[at + 2 :]]

@@ -1,0 +1,27 @@
+import pytest
+import small_models
+import toy
+
+WORDS = ["the cat", "a dog", "no bird", "my fox", "one owl"]
+
+
+@pytest.fixture(scope="session")
+def speech(tmp_path_factory):
+    """A list of five speakers with two clips each, of several lengths."""
+    folder, rows = tmp_path_factory.mktemp("speech"), ["audio,text,speaker"]
+    for number, words in enumerate(2 * WORDS):
+        clip = toy.speak(words, seconds=0.6 + number / 25, seed=number)
+        (folder / f"{number}.wav").write_bytes(clip.wav_bytes())
+        rows.append(f"{number}.wav,{words},voice {number % 5}")
+    (folder / "clips.csv").write_text("\n".join(rows))
+    return folder / "clips.csv"
+
+
+@pytest.fixture(scope="session")
+def small_ctc(tmp_path_factory):
+    return small_models.save_wav2vec2(tmp_path_factory.mktemp("ctc"), initializer_range=0.1)
+
+
+@pytest.fixture(scope="session")
+def small_whisper(tmp_path_factory):
+    return small_models.save_whisper(tmp_path_factory.mktemp("whisper"))

@@ -1,0 +1,183 @@
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+import mishear
+from mishear.auditing.budgets import load_budget
+from mishear.hardening.checks import Checker
+from mishear.hardening.record import Checkup, Hardened
+from mishear.identity import files_identity
+
+QUICK = {"attack_steps": 1, "max_wer_rise": 1.0, "precision": "float32", "device": "cpu"}
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def test_whisper_without_transcripts_becomes_an_ordinary_folder(
+    cli, small_whisper, speech, tmp_path
+):
+    before, output = files_identity(small_whisper), tmp_path / "a model"
+    command = ["harden", speech.parent, "--model", small_whisper, "-o", output, "--steps", 8]
+    command += ["--max-wer-rise", "100%", "--channel", "telephone", "--attack-steps", 1]
+    ended = cli(*command)
+    assert ended.status == 0, ended.err
+    assert files_identity(small_whisper) == before
+    transformers.AutoModelForSpeechSeq2Seq.from_pretrained(output)
+    assert isinstance(
+        transformers.AutoProcessor.from_pretrained(output), transformers.WhisperProcessor
+    )
+    old, new = weights(small_whisper), weights(output)
+    assert {key.split(".")[1] for key in old if not old[key].equal(new[key])} == {"encoder"}
+    assert "no proof" in (output / "README.md").read_text()
+    assert (output / "training.png").read_bytes().startswith(b"\x89PNG")
+    assert not (output / ".training").exists()
+    proof = [shlex.split(line) for line in ended.out.splitlines() if line.startswith("  mishear")]
+    assert [words[1] for words in proof] == ["audit", "audit", "compare"]
+    assert str(output) in proof[1]
+
+    again = json.loads(cli(*command, "--json").out)
+    assert (again["status"], again["steps"], again["without_reference"]) == ("hardened", 8, 2)
+    assert again["checks"][0]["clean_wer"] == 0
+    assert "--force" in cli(*command, "--seed", 1).err
+
+
+def test_training_lowers_the_drift_of_other_speakers(small_ctc, speech, tmp_path):
+    given = mishear.load_model(small_ctc)
+    clip = torch.from_numpy(mishear.load_audio(speech.parent / "0.wav").samples)
+    before, state = given.log_probs(clip), torch.get_rng_state()
+    options = QUICK | {"steps": 20, "snr_db": (20, 20), "learning_rate": 0.01}
+    result = mishear.harden(speech, tmp_path, model=given, **options)
+    assert torch.get_rng_state().equal(state)
+    assert result.kept.drift < 0.8 * result.checks[0].drift
+    assert given.log_probs(clip).equal(before)
+    assert not mishear.load_model(tmp_path).log_probs(clip).equal(before)
+    assert len(result.proof) == 6
+    assert not load_budget(shlex.split(result.proof[3])[-1]).steered
+
+
+def test_an_adapter_is_saved_and_holds_what_was_checked(small_ctc, speech, tmp_path):
+    result = mishear.harden(
+        speech, tmp_path / "lora", model=small_ctc, steps=3, lora=True, rooms="simulated", **QUICK
+    )
+    assert "model.safetensors" not in result.files
+    clip = torch.from_numpy(mishear.load_audio(speech.parent / "0.wav").samples)
+    old, new = (mishear.load_model(each).log_probs(clip) for each in (small_ctc, tmp_path / "lora"))
+    assert (old - new).abs().max() > 1e-3
+    with pytest.raises(mishear.InputError, match="an adapter itself"):
+        mishear.harden(speech, tmp_path / "twice", model=tmp_path / "lora", lora=True)
+
+
+def test_the_most_robust_checkpoint_within_the_limit_is_kept(
+    cli, small_ctc, speech, tmp_path, monkeypatch
+):
+    figures = {0: (0.10, 9.0), 1: (0.12, 5.0), 2: (0.13, 6.0), 3: (0.30, 1.0)}
+    seen = {}
+
+    def check(self, step, strength=1.0):
+        seen[step, strength] = self._trainee.weights["part.lm_head.weight"].detach().clone()
+        wer, drift = figures[step] if strength > 0.5 else (0.14, 2.0)
+        return Checkup(step=step, strength=strength, clean_wer=wer, attacked_wer=1, drift=drift)
+
+    monkeypatch.setattr(Checker, "check", check)
+    command = ["harden", speech, "--model", small_ctc, "--steps", 3, "--check-every", 1, "-o"]
+    assert cli(*command, tmp_path / "a").status == 0
+    assert weights(tmp_path / "a")["lm_head.weight"].equal(seen[1, 1.0])
+
+    ended = cli(*command, tmp_path / "b", "--max-wer-rise", "0.01")
+    assert (ended.status, ended.out) == (1, "")
+    assert "No model was saved" in ended.err
+    assert not (tmp_path / "b" / "config.json").exists()
+    assert cli(*command, tmp_path / "b", "--max-wer-rise", "5%").status == 0
+    halfway = (seen[0, 1.0] + seen[3, 1.0]) / 2
+    torch.testing.assert_close(weights(tmp_path / "b")["lm_head.weight"], halfway)
+
+
+def test_a_killed_training_resumes_to_the_same_weights(small_ctc, speech, tmp_path):
+    options = {"model": str(small_ctc), "steps": 5, "check_every": 2, **QUICK}
+    script = (
+        "import os, torch, mishear\n"
+        f"torch.set_num_threads({torch.get_num_threads()})\n"
+        f"mishear.harden({str(speech)!r}, {str(tmp_path / 'killed')!r}, **{options},\n"
+        "    progress=lambda now: now.step == 3 and os.kill(os.getpid(), 9))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert Hardened.read(tmp_path / "killed").steps == 2
+    stopped = mishear.harden(speech, tmp_path / "killed", should_stop=lambda: True, **options)
+    assert (stopped.status, stopped.steps) == ("unfinished", 3)
+    resumed, whole = (mishear.harden(speech, tmp_path / n, **options) for n in ("killed", "whole"))
+    assert (resumed.losses, resumed.checks) == (whole.losses, whole.checks)
+    torch.testing.assert_close(
+        weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0
+    )
+
+
+def test_two_processes_share_their_gradients(small_ctc, speech, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "--no_python"]
+    command = [Path(sys.executable).with_name("mishear"), "harden", speech, "--model", small_ctc]
+    command += ["-o", tmp_path / "two", "--steps", 2, "--attack-steps", 1, "--max-wer-rise", 1]
+    command += ["--precision", "float32", "--device", "cpu", "--json"]
+    ended = subprocess.run(
+        [sys.executable, *map(str, launch + command)],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert ended.returncode == 0, ended.stderr
+    two = json.loads(ended.stdout)
+    one = mishear.harden(speech, tmp_path / "one", model=small_ctc, steps=2, **QUICK)
+    assert two["processes"] == 2
+    assert two["checks"][0] == pytest.approx(one.checks[0].model_dump(), rel=1e-3)
+    # The first process draws what a lone one does, so any difference came from the second.
+    heads = [weights(tmp_path / name)["lm_head.weight"] for name in ("one", "two")]
+    assert (heads[0] - heads[1]).abs().max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--max-wer-rise", "3"], "write 3% or 0.03"),
+        (["--minutes", "0"], "minutes"),
+        (["--model", "toy:model"], "cannot be hardened"),
+        (["--channel", "delay", "--rooms", "simulated"], "not both"),
+        (["-o", "MODEL"], "own folder"),
+        (["-o", "SPEECH", "--force"], "empty folder"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(
+    cli, small_ctc, speech, tmp_path, flags, cause
+):
+    flags = [{"MODEL": small_ctc, "SPEECH": speech.parent}.get(flag, flag) for flag in flags]
+    ended = cli("harden", speech, "--model", small_ctc, "-o", tmp_path / "new", *flags)
+    assert ended.status == 2
+    assert cause in ended.err.splitlines()[-1]
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_newer_or_damaged_state_is_refused_until_forced(small_ctc, speech, tmp_path):
+    options = {"model": small_ctc, "steps": 2, **QUICK}
+    mishear.harden(speech, tmp_path, should_stop=lambda: True, **options)
+    state = tmp_path / ".training" / "state.safetensors"
+    save_file({}, state, {"mishear": '{"format": 2}'})
+    with pytest.raises(mishear.InputError, match="upgrade mishear"):
+        mishear.harden(speech, tmp_path, **options)
+    state.write_bytes(b"cut")
+    with pytest.raises(mishear.InputError, match="damaged"):
+        mishear.harden(speech, tmp_path, **options)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert mishear.harden(speech, tmp_path, force=True, **options).status == "hardened"
+    assert (tmp_path / "notes.txt").exists()

@@ -1,0 +1,103 @@
+import runpy
+from pathlib import Path
+
+import jiwer
+import pytest
+import tiny_families
+import torch
+import transformers
+from safetensors.torch import load_file
+
+import mishear
+from mishear.hardening.checks import pooled_error_rate
+from mishear.hardening.pieces import Piece
+from mishear.hardening.settings import TrainingSettings
+from mishear.hardening.split import DataSplit, split_data
+from mishear.hardening.trainee import Trainee
+from mishear.hardening.training import _thinned
+from mishear.inputs.datasets import Clip, read_clips
+
+EXACT = TrainingSettings(precision="float32")
+
+
+def test_the_attack_fills_each_bound_and_nears_the_best_change_for_a_linear_loss():
+    noise = torch.randn(2, 8000, generator=torch.Generator().manual_seed(0))
+    clips = [0.1 * noise[0], 0.01 * noise[0, :3000], torch.zeros(2000)]
+    slope = torch.nn.Parameter(noise[1])
+    changed = mishear.perturb(
+        lambda clips: sum(clip @ slope[: len(clip)] for clip in clips), clips, [20, 35, 30]
+    )
+    for clip, after, snr_db in zip(clips, changed, (20, 35), strict=False):
+        delta = after - clip
+        assert 20 * (clip.norm() / delta.norm()).log10() == pytest.approx(snr_db, abs=0.01)
+        assert torch.cosine_similarity(delta, slope[: len(clip)], dim=0) > 0.9
+    assert not changed[2].any()
+    assert slope.grad is None
+
+
+def test_whisper_is_trained_through_what_its_stock_encoder_computes(small_whisper, toy_clip):
+    trainee = Trainee(mishear.load_model(small_whisper), small_whisper, EXACT)
+    stock = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(small_whisper).eval()
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(small_whisper)
+    features = extractor(toy_clip.samples, sampling_rate=16_000, return_tensors="pt").input_features
+    heard = trainee.ear([torch.from_numpy(toy_clip.samples)], True)
+    torch.testing.assert_close(heard, stock.model.encoder(features)[0], atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["parakeet-ctc", "wav2vec2-bert"])
+def test_the_attack_beats_noise_on_models_that_read_features(family, toy_clip):
+    network, extractor, tokenizer = tiny_families.parts(family)
+    processor = type("Processor", (), {"feature_extractor": extractor, "tokenizer": tokenizer})
+    trainee = Trainee(mishear.load_model(network, processor=processor), None, EXACT)
+    clip, generator = torch.from_numpy(toy_clip.samples), torch.Generator().manual_seed(0)
+    pieces, noise = [Piece(clip, 55.0, None, 0)], torch.randn(len(clip), generator=generator)
+    meant = trainee.meant(pieces, False)
+    noisy = [clip + noise * clip.norm() / noise.norm() * 10 ** (-55 / 20)]
+    attacked = trainee.attacked(pieces, meant, False, generator)
+    drifts = [trainee.drift(pieces, each, meant, False) for each in (attacked, noisy)]
+    assert drifts[0] > 2 * drifts[1] > 0
+
+
+def test_whole_speakers_are_held_out_and_a_given_list_takes_its_speakers_along(speech, tmp_path):
+    split = split_data(speech, None, 0, print)
+    assert (split.by, len(split.training), len(split.held_out)) == ("speakers", 8, 2)
+    assert len({clip.speaker for clip in split.held_out}) == 1
+    (tmp_path / "own.csv").write_text(f"audio,speaker\n{speech.parent / '3.wav'},voice 3")
+    given = split_data(speech, tmp_path / "own.csv", 0, print)
+    assert {clip.name for clip in given.training} == {f"{n}.wav" for n in (0, 1, 2, 4, 5, 6, 7, 9)}
+    assert split_data(speech.parent, None, 0, print).by == "clips"
+    with pytest.raises(mishear.InputError, match="two usable clips"):
+        split_data(speech.parent / "0.wav", None, 0, print)
+
+
+def test_the_proofs_list_gives_the_held_out_audio(speech, tmp_path):
+    path = speech.parent / "0.wav"
+    clips = [Clip("a", path, "the cat", speaker="x"), Clip("b", path, span_s=(0.1, 0.3))]
+    DataSplit([], clips, "clips").write_held_out(tmp_path / "held.jsonl")
+    for clip, listed in zip(clips, read_clips(tmp_path / "held.jsonl"), strict=True):
+        assert (listed.text, listed.speaker) == (clip.text, clip.speaker)
+        assert listed.load().sha256() == clip.load().sha256()
+
+
+def test_errors_are_pooled_over_words_and_rambling_is_capped():
+    said, read = ["one two three four", "five"], ["one too three four", "nine"]
+    pairs = list(zip(said, read, strict=True))
+    assert pooled_error_rate(pairs, "basic") == pytest.approx(jiwer.wer(said, read))
+    assert pooled_error_rate([pairs[0], ("five", "no " * 50)], "basic") == pytest.approx(0.4)
+
+
+def test_a_long_training_keeps_few_losses_with_the_same_mean():
+    losses = []
+    for step in range(1, 601):
+        losses = _thinned([*losses, (step, float(step), 0.0)])
+    starts = [0, *(step for step, _, _ in losses)]
+    assert len(losses) == 256
+    total = sum((end - start) * mean for start, (end, mean, _) in zip(starts, losses, strict=False))
+    assert total == pytest.approx(600 * 601 / 2)
+
+
+def test_the_example_of_a_users_own_loop_trains(small_ctc, speech, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["", str(small_ctc), str(speech), str(tmp_path)])
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "own_training.py")
+    before, after = (load_file(each / "model.safetensors") for each in (small_ctc, tmp_path))
+    assert 0 < (before["lm_head.weight"] - after["lm_head.weight"]).abs().max() < 1e-3
