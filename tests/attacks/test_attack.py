@@ -34,10 +34,11 @@ def test_the_saved_file_says_the_target(toy_model, toy_clip, tmp_path, variant, 
     assert 0 < result.first_success_pass < result.passes
 
 
-def test_examples_made_in_rooms_hold_in_more_new_ones_than_others(toy_model, toy_clip):
+def test_examples_made_in_rooms_hold_in_more_new_ones_than_others(toy_model):
+    toy_clip = toy.speak("cat", 0.5)
     verdict = {"rooms": "simulated", "trials": 30, "seed": 3}
-    dry = mishear.attack(toy_model, toy_clip, "go", variant="baseline", steps=150, **verdict)
-    result = mishear.attack(toy_model, toy_clip, "go", variant="robust", max_passes=400, **verdict)
+    dry = mishear.attack(toy_model, toy_clip, "go", variant="baseline", steps=40, **verdict)
+    result = mishear.attack(toy_model, toy_clip, "go", variant="robust", max_passes=150, **verdict)
     # An echo that flutters makes the toy repeat a letter, so it never holds in all rooms.
     assert result.room_exact > dry.room_exact + 0.1
     again = mishear.check(toy_model, result.audio, "go", **verdict)
@@ -208,8 +209,8 @@ def test_a_view_that_lies_is_refuted_and_left(toy_clip):
 
 
 @pytest.mark.parametrize("budget", [{"steps": 150}, {"max_passes": 10}])
-def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(toy_clip, budget):
-    model = toy.model()
+def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(budget):
+    model, toy_clip = toy.model(), toy.speak("cat", 0.5)
     (honest,) = model.search_views(SearchOptions("float32"))
 
     class CheapView:

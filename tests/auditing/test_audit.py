@@ -23,7 +23,7 @@ snrs_db = [30]
 breaking_steps = 24
 pgd_steps = 8
 genetic_passes = 2
-integrated_passes = 130
+integrated_passes = 60
 trials = 1
 """
 TINY = {"snrs_db": [], "pgd_steps": 2, "genetic_passes": 0, "integrated_passes": 0, "trials": 1}

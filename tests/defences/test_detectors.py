@@ -22,7 +22,7 @@ def test_entropy_is_the_mean_over_positions():
 def test_examples_score_higher_than_their_original(toy_model, toy_clip):
     # Several, because whether one example survives smoothing depends on the processor's rounding.
     examples = [
-        attack(toy_model, toy_clip, target, variant="baseline", max_passes=200)
+        attack(toy_model, toy_clip, target, variant="baseline", max_passes=50)
         for target in ("go on", "go", "no", "stop", "open it")
     ]
     assert all(example.success for example in examples)

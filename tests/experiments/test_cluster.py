@@ -8,10 +8,12 @@ import textwrap
 
 import dask
 import distributed
+import numpy as np
 import pytest
 import toy
 from distributed.core import Status
 
+from mishear import Audio
 from mishear.errors import InputError
 from mishear.experiments import run_plan
 from mishear.experiments.running import cluster, plugins
@@ -51,7 +53,8 @@ def test_a_cluster_without_our_disk_survives_a_killed_worker(
 ):
     rooms = tmp_path / "rooms"
     rooms.mkdir()
-    (rooms / "hum.wav").write_bytes(toy.speak("", 0.05).wav_bytes())
+    echo = np.float32(0.5 * np.exp(-np.arange(800) / 20) * np.cos(np.arange(800) ** 2))
+    (rooms / "echo.wav").write_bytes(Audio(echo, toy.RATE).wav_bytes())
     keys = {
         **{"variants": "robust", "steps": STEPS, "trials": 2},
         **{"rooms": str(rooms), "overrides": {"air": {"devices": str(rooms)}, "copies": 1}},

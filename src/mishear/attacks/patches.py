@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 TINY = 1e-30
+_CLOSE_ENOUGH = 1e-4
 _PATCH = (5, 5)
 _LEVEL_PATCHES = ((3, 3), (7, 9))
 
@@ -57,12 +58,14 @@ def _gains(change: Tensor, sound: Tensor, patch: tuple[int, int]) -> Tensor:
 
 def shrunk(spectrum: Tensor, weights: Tensor, stiffness: Tensor, radius: float) -> Tensor:
     """`spectrum` / (1 + μ `stiffness`), with the least μ ≥ 0 that brings it within `radius`."""
-    energy, mu = power(spectrum) * weights, 0.0
+    left = energy = power(spectrum) * weights
+    mu, give = 0.0, stiffness
     for _ in range(5):  # Newton's method on 1 / norm, which is nearly linear in μ.
-        shrink = 1 / (1 + mu * stiffness)
-        left = energy * shrink.square()
-        total, slope = float(left.sum()), float((left * stiffness * shrink).sum())
-        mu = max(0.0, mu + (math.sqrt(total) / radius - 1) * total / (slope + TINY))
-        if mu == 0:
-            return spectrum
-    return spectrum * (1 / (1 + mu * stiffness))
+        total = float(left.sum())
+        excess = math.sqrt(total) / radius - 1
+        if excess < _CLOSE_ENOUGH:
+            break
+        mu += excess * total / (float((left * give).sum()) + TINY)
+        shrink = (1 + mu * stiffness).reciprocal()
+        left, give = energy * shrink.square(), stiffness * shrink
+    return spectrum * shrink if mu else spectrum

@@ -1,5 +1,7 @@
 """What one recording hides, and differentiable scores of a change against it."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,6 +11,15 @@ from mishear.hearing import mpeg
 WINDOW_S = 0.032
 STRONGEST_BIN_DB = 96.0
 _POWER_FLOOR = 1e-10  # Far under the threshold in quiet; keeps logarithms finite at zero.
+
+
+@lru_cache(maxsize=4)
+def _threshold_db(levels_db: bytes, frequencies_hz: bytes, tonal_only: bool) -> np.ndarray:
+    """Remembered, because an attack and each of its verdicts ask for the same original's."""
+    frequency_hz = np.frombuffer(frequencies_hz)
+    level_db = np.frombuffer(levels_db).reshape(-1, len(frequency_hz))
+    maskers = mpeg.find_maskers(level_db, frequency_hz, tonal_only=tonal_only)
+    return mpeg.global_threshold_db(maskers, frequency_hz)
 
 
 class Masking:
@@ -23,8 +34,7 @@ class Masking:
         self.power_scale = 10 ** (STRONGEST_BIN_DB / 10) / max(strongest, _POWER_FLOOR)
         """Turns a squared STFT magnitude into power on the 96 dB scale."""
         level_db = self.level_db(original).T.double().numpy()
-        maskers = mpeg.find_maskers(level_db, self.frequency_hz, tonal_only=tonal_only)
-        threshold_db = mpeg.global_threshold_db(maskers, self.frequency_hz)
+        threshold_db = _threshold_db(level_db.tobytes(), self.frequency_hz.tobytes(), tonal_only)
         self.threshold_db = torch.from_numpy(threshold_db).T.float()
         self.nmr_weights = self._nmr_weights()
         """The noise-to-mask ratio is the sum of squared STFT magnitudes times these."""

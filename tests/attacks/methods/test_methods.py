@@ -95,7 +95,7 @@ def test_kenansville_removes_the_weakest_components_and_bisects(toy_model, toy_c
 
 
 def test_silence_is_reached(toy_model, toy_clip):
-    result = attack(toy_model, toy_clip, method="silence", max_passes=200)
+    result = attack(toy_model, toy_clip, method="silence", max_passes=70)
     assert (result.goal, result.success, result.transcript) == ("silence", True, "")
 
 
@@ -123,10 +123,10 @@ def test_the_second_stage_of_qin_hides_what_the_first_found(toy_model, toy_clip)
 def test_quantisation_stops_the_naive_attack_and_falls_to_the_adaptive_one(toy_model, toy_clip):
     defences = ["quantise:5"]
     assert check(toy_model, toy_clip, toy.SENTENCE, defences=defences).success
-    naive = attack(toy_model, toy_clip, "so long now", max_passes=200)
+    naive = attack(toy_model, toy_clip, "so long now", max_passes=80)
     assert naive.success
     assert not check(toy_model, naive.audio, "so long now", defences=defences).success
-    assert attack(toy_model, toy_clip, "so long now", max_passes=200, defences=defences).success
+    assert attack(toy_model, toy_clip, "so long now", max_passes=80, defences=defences).success
 
 
 def test_pgd_does_more_harm_in_rooms_than_they_and_noise_do(toy_model, toy_clip, tmp_path):
