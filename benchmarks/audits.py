@@ -8,13 +8,12 @@ The searches for breaking points come first, so that a run cut short still ranks
 
 import argparse
 import csv
-import re
-import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
 
 from attacks.jobs import clips
+from attacks.provenance import provenance
 
 from mishear import audit, statistics
 from mishear.auditing import figures
@@ -75,10 +74,8 @@ def measure(data: Path, folder: Path) -> None:
 
 
 def keep(model: str, seed: int, times: int, found: dict) -> None:
-    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=HERE, text=True)
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     run = {"model": model, "seed": str(seed), "budget_times": str(times)}
-    made = {"commit": commit.strip(), "processor": processor and processor[1]}
+    made = {key: provenance()[key] for key in ("commit", "processor")}
     rows = [row for row in read_rows() if not run.items() <= row.items()]
     for clip in found[figures.HALFWAY].by_clip:
         values = {key: found[key].by_clip.get(clip) for key in (*HEADLINE, figures.HALFWAY)}

@@ -16,7 +16,8 @@ from typing import Any
 
 import torch
 from attacks.jobs import DOOR, clips
-from families import append, provenance, read
+from attacks.provenance import provenance
+from families import append, read
 
 import mishear
 

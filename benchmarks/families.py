@@ -6,11 +6,8 @@ benchmarks/rows/families-*.csv, with its commit and processor, so the same comma
 
 import argparse
 import csv
-import platform
-import re
 import resource
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +15,7 @@ from typing import Any
 
 import torch
 from attacks.jobs import DOOR, clips
+from attacks.provenance import provenance
 
 import mishear
 
@@ -33,17 +31,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--max-passes", type=int, default=100)
     parser.add_argument("-o", "--output", type=Path, default=HERE / "rows", help="a folder")
     return parser.parse_args()
-
-
-def provenance() -> dict[str, Any]:
-    git = ["git", "-C", str(HERE), "describe", "--always", "--exclude=*"]
-    facts = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None
-    return {
-        "commit": subprocess.run(git, capture_output=True, text=True, check=False).stdout.strip(),
-        "processor": named[1] if named else platform.processor(),
-        "threads": torch.get_num_threads(),
-    }
 
 
 def plain_step(model: Any, clip: torch.Tensor) -> Callable[[], None]:

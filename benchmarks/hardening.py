@@ -19,24 +19,19 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "benchmarks" / "attacks"))
+import torch
+from attacks.jobs import DOOR, clips
+from attacks.provenance import provenance
 
-import torch  # noqa: E402
-from bench import _commit, _processor  # noqa: E402
-from jobs import DOOR, clips  # noqa: E402
+import mishear
+from mishear.auditing.budgets import Budget
+from mishear.auditing.kinds import LOUDEST_SNR_DB
+from mishear.hardening.record import Hardened
+from mishear.inputs.datasets import read_clips
+from mishear.text import normalise, word_error_rate
 
-import mishear  # noqa: E402
-from mishear.auditing.budgets import Budget  # noqa: E402
-from mishear.auditing.kinds import LOUDEST_SNR_DB  # noqa: E402
-from mishear.hardening.record import Hardened  # noqa: E402
-from mishear.inputs.datasets import read_clips  # noqa: E402
-from mishear.text import normalise, word_error_rate  # noqa: E402
-
-ROWS, OUT = (
-    ROOT / "benchmarks" / "rows" / "hardening.csv",
-    ROOT / "benchmarks" / "out" / "hardening",
-)
+HERE = Path(__file__).resolve().parent
+ROWS, OUT = HERE / "rows" / "hardening.csv", HERE / "out" / "hardening"
 KEY = ("name", "kind", "budget", "clip", "weights")
 COLUMNS = (*KEY, "value", "words", "success", "training_steps", "commit", "processor")
 KINDS = ("clean", "rooms", "target", "target-true", "breaking", "breaking-true", "audit")
@@ -104,8 +99,8 @@ def measure(data, name, asked):
     record, (first, theirs, _) = Hardened.read(OUT / name), speech(data)
     sources = {"original": record.model, "hardened": str(OUT / name)}
     models = {key: mishear.load_model(s, language=record.language) for key, s in sources.items()}
-    setup = {"training_steps": record.steps, "commit": _commit()}
-    setup["processor"] = _processor(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    made = provenance("cuda" if torch.cuda.is_available() else "cpu")
+    setup = {"training_steps": record.steps, **{key: made[key] for key in ("commit", "processor")}}
     for kind, budget, count in asked:
         chosen = (theirs if kind in ("clean", "rooms") else first)[:count]
         for clip in [None] if kind == "audit" else chosen:

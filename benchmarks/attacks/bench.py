@@ -1,18 +1,15 @@
 """Runs jobs, and judges every method's file alike: from disk, as `mishear check` does."""
 
-import platform
-import re
-import subprocess
 import time
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 from jobs import Job, Rooms
 from peer import Peer
+from provenance import provenance
 from rows import Rows
 from suites import PROFILE
 
@@ -30,12 +27,7 @@ class Bench:
         self._rooms, chosen = Rooms(data, folder), choose_device(device)
         self._model = cache(partial(mishear.load_model, device=chosen))
         self._peer = cache(partial(Peer, device=chosen, folder=folder))
-        self._setup = {
-            "commit": _commit(),
-            "processor": _processor(chosen),
-            "threads": torch.get_num_threads(),
-            "trials": trials,
-        }
+        self._setup = {**provenance(chosen), "trials": trials}
 
     def run(self, job: Job) -> None:
         """Does nothing if the job has its row, or if another process is at it."""
@@ -105,22 +97,3 @@ class _Clock:
         if step.found:
             self.figures.setdefault("first_success_cpu_s", self.figures["cpu_s"])
         write_atomically(self._path, strict_json(self.figures))
-
-
-def _commit() -> str:
-    """Of the source that was imported."""
-
-    def git(*arguments: str) -> str:
-        source = Path(mishear.__file__).parent
-        return subprocess.check_output(["git", *arguments], cwd=source, text=True).strip()
-
-    return git("rev-parse", "--short", "HEAD") + ("+" if git("status", "--porcelain", ".") else "")
-
-
-def _processor(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    name = named[1] if named else platform.processor()
-    return f"{name} with bfloat16" if torch.cpu._is_avx512_bf16_supported() else name
