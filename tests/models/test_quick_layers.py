@@ -57,7 +57,10 @@ def test_a_gradient_that_is_zero_or_no_number_stays_so(slope):
         (quick_layers.QuickPositional, {"kernel_size": 19, "padding": 9, "groups": 4}, 47),
     ],
 )
-def test_convolutions_are_torchs(quick, shape, frames):
+@pytest.mark.parametrize("as_with_amx", [False, True])
+def test_convolutions_are_torchs(quick, shape, frames, as_with_amx, monkeypatch):
+    if as_with_amx:
+        monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
     conv, hidden = torch.nn.Conv1d(24, 32, **shape), torch.randn(2, frames, 24)
     found = both_ways(quick(conv), hidden.bfloat16())
     wanted = both_ways(lambda rows: conv(rows.mT).mT[:, :frames], hidden)

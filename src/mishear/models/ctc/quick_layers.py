@@ -98,17 +98,23 @@ class QuickLinear(_QuickLayer):
 
 
 class _PackedFilters:
-    def __init__(self, weight: Tensor, stride: int, groups: int) -> None:
-        self._steps = ([0, 0], [1, stride], [1, 1], groups)
-        image = weight[:, :, None].bfloat16().contiguous(memory_format=torch.channels_last)
-        size = [1, weight.shape[1] * groups, 1, 1000]
-        self._packed = torch.ops.mkldnn._reorder_convolution_weight(image, *self._steps, size)
+    """oneDNN packs only the filters of images, so time runs along a row or, if `tall`, a column."""
+
+    def __init__(self, weight: Tensor, stride: int, groups: int, *, tall: bool = False) -> None:
+        self._flat_axis, order = (3, -1) if tall else (2, 1)
+        self._steps = ([0, 0], [1, stride][::order], [1, 1], groups)
+        image = weight.unsqueeze(self._flat_axis).bfloat16()
+        size = [1, weight.shape[1] * groups, *[1, 1000][::order]]
+        self._packed = torch.ops.mkldnn._reorder_convolution_weight(
+            image.contiguous(memory_format=torch.channels_last), *self._steps, size
+        )
 
     def __call__(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
+        image = hidden.unsqueeze(self._flat_axis - 1).permute(0, 3, 1, 2)
         image = torch.ops.mkldnn._convolution_pointwise(
-            hidden[:, None].permute(0, 3, 1, 2), self._packed, bias, *self._steps, "none", [], ""
+            image, self._packed, bias, *self._steps, "none", [], ""
         )
-        return image[:, :, 0].mT
+        return image.squeeze(self._flat_axis).mT
 
 
 class QuickStrided(_QuickLayer):
@@ -140,8 +146,12 @@ class QuickPositional(_QuickLayer):
         super().__init__(conv)
         self._padding = conv.padding[0], conv.kernel_size[0] - 1 - conv.padding[0]
         mirrored = self._weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flip(-1)
-        self._filters = _PackedFilters(self._weight, 1, conv.groups)
-        self._transposed = _PackedFilters(mirrored.flatten(0, 1), 1, conv.groups)
+        # With AMX, oneDNN rearranges so wide a filter at every call on a short clip, which takes
+        # 100 times as long as the convolution, and gets some shapes wrong. Without AMX, a tall
+        # one is the slower.
+        tall = torch.cpu._is_amx_tile_supported()
+        self._filters = _PackedFilters(self._weight, 1, conv.groups, tall=tall)
+        self._transposed = _PackedFilters(mirrored.flatten(0, 1), 1, conv.groups, tall=tall)
 
     def values(self, hidden: Tensor) -> Tensor:
         return self._filters(functional.pad(hidden, (0, 0, *self._padding)), self._bias)
