@@ -84,6 +84,11 @@ CHANNEL = Tuning(
 
 
 def through_a_channel(recipe: Recipe) -> Tuning:
-    """A recipe that is not made for rooms has the long steps of a search without a channel."""
-    shares = (0.5, recipe.room_success)
-    return replace(CHANNEL, success_shares=shares, rate_share=1.0 if recipe.through_air else 0.5)
+    """A recipe that is not made for rooms has the long steps of a search without a channel.
+
+    No room is survived near the usual start, and the way up from it would take 75 steps.
+    """
+    tuning = replace(CHANNEL, success_shares=(0.5, recipe.room_success))
+    return (
+        replace(tuning, start_db=-13.0) if recipe.through_air else replace(tuning, rate_share=0.5)
+    )
