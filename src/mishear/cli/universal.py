@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mishear.cli import options
-from mishear.cli.output import print_json, say
+from mishear.cli.output import note, print_json, say
 from mishear.cli.run import progress_bar
 from mishear.cli.watch import stop_on_interrupt
 from mishear.errors import InputError
@@ -83,16 +83,23 @@ def _split(
     manifest: Path, held_out: Path | None, output: Path
 ) -> tuple[list["Audio"], list["Audio"]]:
     """Data sets list a speaker's clips together, so the last third tends to be other voices."""
+    fitted = _usable(manifest, output)
+    cut = len(fitted) - max(1, len(fitted) // 3)
+    return (fitted, _usable(held_out, output)) if held_out else (fitted[:cut], fitted[cut:])
+
+
+def _usable(data: Path, output: Path) -> list["Audio"]:
+    from mishear.inputs.census import usable_clips
     from mishear.inputs.datasets import read_clips
 
-    fitted = read_clips(manifest)
-    cut = len(fitted) - max(1, len(fitted) // 3)
-    fitted, judged = (fitted, read_clips(held_out)) if held_out else (fitted[:cut], fitted[cut:])
-    if output.exists() and any(
-        c.path.exists() and c.path.samefile(output) for c in fitted + judged
-    ):
+    clips = read_clips(data)
+    if output.exists() and any(c.path.exists() and c.path.samefile(output) for c in clips):
         raise InputError(f"{output} is one of the clips: choose another name")
-    return [clip.load() for clip in fitted], [clip.load() for clip in judged]
+    return [clip.load() for clip in usable_clips(clips, data, _tell)]
+
+
+def _tell(census: str) -> None:
+    note(*census.splitlines())
 
 
 def _universal_table(result: "Universal") -> "Table":

@@ -11,7 +11,7 @@ from typing import Literal
 from mishear.errors import InputError
 from mishear.files import strict_json, write_atomically
 from mishear.identity import identity
-from mishear.inputs.census import take_census
+from mishear.inputs.census import usable_clips
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
 from mishear.seeds import derive_seed
@@ -79,13 +79,7 @@ def split_data(
 
 
 def _usable(data: str | os.PathLike[str], tell: Callable[[str], None]) -> list[Clip]:
-    clips = read_clips(data)
-    census = take_census(clips)
-    unusable = census.unusable
-    if not (usable := [clip for clip in clips if clip.name not in unusable]):
-        raise InputError(f"no clip of {data} can be used: {census.faults[0][1]}")
-    tell(census.describe())
-    return usable
+    return usable_clips(read_clips(data), data, tell)
 
 
 def _drawn(clips: Sequence[Clip], seed: int) -> list[Clip]:

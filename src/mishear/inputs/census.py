@@ -67,6 +67,16 @@ def take_census(clips: Sequence[Clip], faults: Mapping[Clip, str] | None = None)
     return Census(len(clips), referenced, _faults(clips, _check_existence), "existence")
 
 
+def usable_clips(clips: Sequence[Clip], source: object, tell: Callable[[str], None]) -> list[Clip]:
+    """Tell the census of the clips from `source`, and leave out those that it faults."""
+    census = take_census(clips)
+    unusable = census.unusable
+    if not (usable := [clip for clip in clips if clip.name not in unusable]):
+        raise InputError(f"no clip of {source} can be used: {census.faults[0][1]}")
+    tell(census.describe())
+    return usable
+
+
 def _faults(clips: Sequence[Clip], check: Callable[[Clip], None]) -> list[tuple[str, str]]:
     found = []
     for clip in clips:

@@ -51,6 +51,18 @@ def test_noise_is_bisected_to_a_decibel(toy_model, toy_clip):
     assert not Break.of(toy.SENTENCE).reached(toy_model.transcribe(fainter))
 
 
+@pytest.mark.parametrize("method", ["smallest", "faintest_noise"])
+def test_a_resumed_search_ends_at_the_same_file(toy_model, toy_clip, tmp_path, method):
+    def run(**more):
+        return attack(toy_model, toy_clip, method=method, steps=7, min_snr_db=-20, **more)
+
+    steps, checkpoint = [], tmp_path / "a.checkpoint"
+    run(checkpoint=checkpoint, progress=steps.append, should_stop=lambda: len(steps) == 4)
+    resumed = run(checkpoint=checkpoint, progress=steps.append)
+    assert [step.step for step in steps] == list(range(1, 8))
+    assert resumed.output_sha256 == run().output_sha256
+
+
 @pytest.mark.parametrize(
     ("reading", "said", "transcript", "broken"),
     [

@@ -50,7 +50,7 @@ def test_the_command_holds_out_the_last_third(cli, manifest):
     printed = json.loads(done.out)
     assert done.status == 0 and printed == json.loads(out.with_suffix(".json").read_text())
     assert [verdict["original_transcript"] for verdict in printed["verdicts"]] == TEXTS[4:]
-    assert load_audio(out).duration_s == 1
+    assert load_audio(out).duration_s == 1 and "6 clips found" in done.err
     assert cli(*arguments, "-o", out).status == 2
     assert "judged on 2 other clips" in cli(*arguments, "-o", out, "--force").out
     assert "one of the clips" in cli(*arguments, "-o", out.with_name("0.wav"), "--force").err

@@ -27,9 +27,7 @@ def _integrated(problem: Problem) -> Stepper:
 
 
 _bounded = partial(Method, default_goal="untargeted", fills_bound=True, views=truest_view)
-_smallest = partial(
-    Method, default_goal="breaking", penalty=lambda _: torch.linalg.vector_norm, resumes=False
-)
+_smallest = partial(Method, default_goal="breaking", penalty=lambda _: torch.linalg.vector_norm)
 
 METHODS: Mapping[str, Method] = {
     INTEGRATED: Method(_integrated),

@@ -114,30 +114,34 @@ class SmallestChange:
         return _sized(self._problem, delta, self.state.snr_db)
 
 
+@dataclass
+class NoiseBracket:
+    enough_db: float
+    too_faint_db: float = _FAINTEST_NOISE_SNR_DB
+
+    @property
+    def middle_db(self) -> float:
+        return (self.enough_db + self.too_faint_db) / 2
+
+
 class FaintestNoise:
     """Bisects the level of one draw of white noise: what a change does that aims at nothing."""
 
-    state = None
-
     def __init__(self, problem: Problem) -> None:
         self._problem, self._noise = problem, _white(problem)
-        self._enough_db, self._too_faint_db = _loudest_db(problem), _FAINTEST_NOISE_SNR_DB
+        self.state = NoiseBracket(_loudest_db(problem))
 
     def first(self) -> Move:
-        if self._too_faint_db - self._enough_db < _NOISE_PRECISION_DB:
+        if self.state.too_faint_db - self.state.enough_db < _NOISE_PRECISION_DB:
             return Stop()
-        return Verify(_sized(self._problem, self._noise, self._middle_db))
+        return Verify(_sized(self._problem, self._noise, self.state.middle_db))
 
     def step(self, feedback: Feedback) -> Move:
         if feedback.success_share > 0.5:
-            self._enough_db = self._middle_db
+            self.state.enough_db = self.state.middle_db
         else:
-            self._too_faint_db = self._middle_db
+            self.state.too_faint_db = self.state.middle_db
         return self.first()
-
-    @property
-    def _middle_db(self) -> float:
-        return (self._enough_db + self._too_faint_db) / 2
 
 
 def _loudest_db(problem: Problem) -> float:
