@@ -1,7 +1,7 @@
 """The breaking points of published models, and how far they move with the seed and the budget.
 
     python benchmarks/audits.py DATA -o DIR     # runs what is missing, and writes rows/audits.csv
-    python benchmarks/audits.py --docs          # puts the rows' tables into docs/audit.md
+    python benchmarks/audits.py --docs          # puts the rows' tables into the docs
 
 The searches for breaking points come first, so that a run cut short still ranks the models.
 """
@@ -28,6 +28,7 @@ from mishear.report.audit_tables import HEADLINE
 
 HERE = Path(__file__).resolve().parent
 ROWS, DOC = HERE / "rows" / "audits.csv", HERE.parent / "docs" / "audit.md"
+README, MARKER = HERE.parent / "README.md", "<!-- audits.py -->\n"
 WAV2VEC2, TINY = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 MODELS = (WAV2VEC2, TINY, "openai/whisper-base", "nvidia/parakeet-ctc-0.6b")
 QUICK = BUDGETS["quick"]
@@ -93,7 +94,7 @@ def read_rows() -> list[dict[str, str]]:
     return list(csv.DictReader(ROWS.read_text().splitlines())) if ROWS.exists() else []
 
 
-def tables() -> str:
+def tables() -> tuple[str, str]:
     runs = defaultdict(list)
     for row in read_rows():
         runs[row["model"], int(row["seed"]), int(row["budget_times"])].append(row)
@@ -118,27 +119,32 @@ def tables() -> str:
         for m in models
     ]
     runs_header = ["Model", "Halfway", "Seed 0", "Seed 1", "Four times the budget"]
-    return "\n".join(
-        table.markdown()
-        for table in (
-            Table("ranking", "The most robust first", ["Model", *HEADLINE.values()], ranking),
-            Table("moves", "How far the breaking point moves (dB SNR)", runs_header, moves),
-        )
+    return (
+        Table(
+            "ranking", "The most robust first", ["Model", *HEADLINE.values()], ranking
+        ).markdown(),
+        Table("moves", "How far the breaking point moves (dB SNR)", runs_header, moves).markdown(),
     )
+
+
+def fill(page: Path, text: str) -> None:
+    before, _, after = page.read_text("utf-8").split(MARKER)
+    page.write_text(MARKER.join([before, text, after]), "utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?", help="holds speech/manifest.csv")
     parser.add_argument("-o", "--output", type=Path, default=Path("audits"))
-    parser.add_argument("--docs", action="store_true", help="rewrite the tables in docs/audit.md")
+    parser.add_argument("--docs", action="store_true", help="rewrite the tables in the docs")
     arguments = parser.parse_args()
     if arguments.data:
         measure(arguments.data, arguments.output)
+    ranking, moves = tables()
     if arguments.docs:
-        before, _, after = DOC.read_text().split("<!-- audits.py -->\n")
-        DOC.write_text("<!-- audits.py -->\n".join([before, tables(), after]))
-    print(tables())
+        fill(DOC, f"{ranking}\n{moves}")
+        fill(README, ranking.partition("\n\n")[2])
+    print(ranking, moves, sep="\n")
 
 
 if __name__ == "__main__":
