@@ -3,7 +3,8 @@
     python benchmarks/audits.py DATA -o DIR     # runs what is missing, and writes rows/audits.csv
     python benchmarks/audits.py --docs          # puts the rows' tables into the docs
 
-The searches for breaking points come first, so that a run cut short still ranks the models.
+`--runs MODEL[:SEED:TIMES] ...` chooses among the runs. A model alone is its whole quick audit. With
+a seed and a multiple of the budget, it is only the search for the breaking point.
 """
 
 import argparse
@@ -34,13 +35,14 @@ MODELS = (WAV2VEC2, TINY, "openai/whisper-base", "nvidia/parakeet-ctc-0.6b")
 QUICK = BUDGETS["quick"]
 FIRST, OTHER_SEED, LONGER = (0, 1), (1, 1), (0, 4)
 """A seed, and a multiple of the budget."""
+RUNS = (*MODELS, *(f"{model}:{run}" for run in ("1:1", "0:4") for model in (WAV2VEC2, TINY)))
 ESTIMATORS = {
     "targeted_nmr_db": statistics.mean,
     "clean_wer": statistics.rate,
 }
 
 
-def measure(data: Path, folder: Path) -> None:
+def measure(data: Path, folder: Path, runs: list[str]) -> None:
     listing = folder / "clips.csv"
     folder.mkdir(parents=True, exist_ok=True)
     texts = {clip.path.name: clip.text for clip in read_clips(data / "speech" / "manifest.csv")}
@@ -54,24 +56,19 @@ def measure(data: Path, folder: Path) -> None:
 
     def search(model: str, seed: int, times: int) -> None:
         suite = Suite(QUICK.changed({"breaking_steps": times * QUICK.breaking_steps}))
-        wanted = ("clean", "breaking") if (seed, times) == FIRST else ("breaking",)
-        settings = {k: v for k, v in suite.settings().items() if k.startswith(wanted)}
+        settings = {k: v for k, v in suite.settings().items() if k.startswith("breaking")}
         keys = {"settings": settings, "conditions": suite.conditions(), "targets": TARGETS[:1]}
         plan = Plan(data=str(listing), model=model, seed=seed, **keys)
         done = list(run_plan(plan, home(model, seed, times), for_audit=True).jobs())
         judged, known = list(outcomes(done, suite)), figures.definitions(suite.budget)
         keep(model, seed, times, {key: figures.figure(known[key], judged) for key in known})
 
-    for model in MODELS:
-        if not (home(model, *FIRST) / "audit.json").exists():
-            search(model, *FIRST)
-    search(WAV2VEC2, *OTHER_SEED)
-    for model in MODELS:
-        keep(
-            model, *FIRST, audit(listing, home(model, *FIRST), model=model).systems["none"].figures
-        )
-    for model, run in ((TINY, OTHER_SEED), (WAV2VEC2, LONGER), (TINY, LONGER)):
-        search(model, *run)
+    for model, *run in (each.split(":") for each in runs):
+        if run:
+            search(model, *map(int, run))
+        else:
+            found = audit(listing, home(model, *FIRST), model=model)
+            keep(model, *FIRST, found.systems["none"].figures)
 
 
 def keep(model: str, seed: int, times: int, found: dict) -> None:
@@ -136,10 +133,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?", help="holds speech/manifest.csv")
     parser.add_argument("-o", "--output", type=Path, default=Path("audits"))
+    parser.add_argument("--runs", nargs="+", default=RUNS)
     parser.add_argument("--docs", action="store_true", help="rewrite the tables in the docs")
     arguments = parser.parse_args()
     if arguments.data:
-        measure(arguments.data, arguments.output)
+        measure(arguments.data, arguments.output, arguments.runs)
     ranking, moves = tables()
     if arguments.docs:
         fill(DOC, f"{ranking}\n{moves}")
