@@ -242,7 +242,7 @@ def test_another_model_does_not_replace_an_audit(home):
 
 def test_a_model_that_hides_its_gradients_is_found_out_and_compared(cli, home, monkeypatch):
     (home / "rounding_model.py").write_text(ROUNDING_MODEL)
-    (home / "small.toml").write_text(BUDGET.replace("130", "5").replace("[30]", "[15]"))
+    (home / "small.toml").write_text(BUDGET.replace("60", "5").replace("[30]", "[15]"))
     monkeypatch.chdir(home)
     found = audit("clips.csv", "hidden", model="rounding_model:model", budget="small.toml")
     warnings = " ".join(found.systems["none"].warnings)

@@ -87,6 +87,27 @@ def test_a_cluster_without_our_disk_survives_a_killed_worker(
     assert [job.example.read_bytes() for job in remote] == [j.example.read_bytes() for j in local]
 
 
+def test_a_result_that_dies_with_its_worker_is_made_again(
+    toy_plan, one_clip, tmp_path, monkeypatch
+):
+    """Dask loses a batch after it is finished, and before the runner has fetched it."""
+    gather, lost, seen = distributed.Scheduler.gather, [], []
+
+    async def lose_the_first(scheduler, keys, **more):
+        if keys and not lost and any(scheduler.extensions["events"]._events):
+            lost.extend(keys)
+            scheduler.transitions(dict.fromkeys(keys, "released"), "lost")
+        return await gather(scheduler, keys, **more)
+
+    monkeypatch.setattr(distributed.Scheduler, "gather", lose_the_first)
+    with local_cluster(tmp_path, processes=False) as local:
+        address = local.scheduler_address
+        run = run_plan(toy_plan(), tmp_path / "r", scheduler=address, progress=seen.append)
+    assert lost
+    assert any("worker died" in (now.note or "") for now in seen)
+    assert [job.status for job in run.jobs()] == ["done"]
+
+
 def test_a_fatal_job_costs_two_workers(scheduler, toy_plan, one_clip, traces, tmp_path):
     one_clip.with_name("a.wav").write_bytes(toy.speak(seconds=1.3).wav_bytes())
     seen, plan = [], toy_plan(model="rigged:fatal", steps=1)

@@ -5,6 +5,7 @@ of time, and returns the files that changed. Checkpoints are among them, so a lo
 killed runner costs one slice at most.
 """
 
+import asyncio
 import contextlib
 import dataclasses
 import socket
@@ -49,7 +50,6 @@ class ClusterWorkers:
             raise InputError(
                 f"cannot reach a Dask scheduler at {options.scheduler}: {first_line(error)}"
             ) from error
-        self._executor = self._client.get_executor(pure=False)
         # Under the same name, a resumed run frees the models that a killed one left loaded.
         owner = digest(socket.gethostname(), str(folder)) if folder else uuid.uuid4().hex
         self._name = f"mishear-{owner}"
@@ -74,7 +74,10 @@ class ClusterWorkers:
             ) from error
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._executor.submit(_call, self._name, function, *arguments)
+        # Not Dask's own executor: its future never ends if a worker dies with a finished result
+        # and the second try fails.
+        task = self._client.submit(_call, self._name, function, *arguments, pure=False)
+        return asyncio.run_coroutine_threadsafe(self._fetch(task), self._client.loop.asyncio_loop)
 
     def run_batch(self, folder: RunFolder, batch: Sequence[JobOrder]) -> Future[Receipt]:
         paths = [path for each in batch for path in _files_of(folder, each) if path.exists()]
@@ -101,6 +104,9 @@ class ClusterWorkers:
             with contextlib.suppress(OSError, ValueError):
                 self._client.unregister_worker_plugin(self._name)
         self._client.close()
+
+    async def _fetch(self, task: Any) -> Any:
+        return await self._client.gather(task, asynchronous=True)
 
     def _states(self) -> list[dict[str, Any]]:
         with contextlib.suppress(OSError):
