@@ -2,11 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 # Name another build of torch here, such as one for your GPU: make demo TORCH=torch
 TORCH ?= torch==2.13.0
-# How many processes run the tests; 0 runs them in pytest's own.
-WORKERS ?= 2
+# How many processes run the tests; 0 runs them in pytest's own. Some tests mostly wait, so two
+# cores have work for three.
+WORKERS ?= 3
 BIN := $(VENV)/bin
 
-ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# Many tests start a process, which should find its modules compiled.
+TESTING := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 # gpu-check installs nothing. It takes the environment if there is one, and otherwise $(PYTHON).
 OFFLINE := HF_HUB_OFFLINE=1 PYTHONPATH=src $(or $(wildcard $(BIN)/python),$(PYTHON))
 
@@ -16,10 +18,10 @@ demo: $(VENV)/.core
 	$(BIN)/mishear demo
 
 test: $(VENV)/.dev
-	$(ONE_THREAD) $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+	$(TESTING) $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
 
 test-fast: $(VENV)/.dev
-	$(ONE_THREAD) HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile \
+	$(TESTING) HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile \
 		-m "not real_model and not browser"
 
 gpu-check:

@@ -56,6 +56,12 @@ def toy_clip():
     return toy.speak()
 
 
+@pytest.fixture
+def one_picture(monkeypatch):
+    """A report embeds only its first example: each takes half a second to draw."""
+    monkeypatch.setattr("mishear.report.examples.MAX_MEAN_S", 0)
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: int

@@ -89,7 +89,7 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def again(cli, home):
+def again(cli, home, one_picture):
     def run(*more, folder="done"):
         budget = ("--budget", home / "budget.toml")
         return cli("audit", home / "clips.csv", "-o", home / folder, *budget, *FLAGS, *more)

@@ -101,7 +101,7 @@ def test_a_run_resumes_with_its_seeds_and_loses_no_example():
         assert old.setting != "paper" or new.result == old.result
 
 
-def test_an_audit_is_compared_and_resumed(cli):
+def test_an_audit_is_compared_and_resumed(cli, one_picture):
     examples, before = contents("audit", "examples/*.wav"), stored("audit/audit.json")
     shutil.copytree("audit", "twin")
     assert cli("report", "twin").status == 0

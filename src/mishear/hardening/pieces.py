@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Generator, Tensor
@@ -15,8 +16,9 @@ from mishear.inputs.audio import HIGHEST_SAMPLE, Audio
 from mishear.inputs.clip import Clip
 from mishear.inputs.notices import say_once
 
-_SPEED = (0.9, 1.1)
+_SPEED = (0.85, 1.15)
 _GAIN_DB = (-6.0, 6.0)
+_SHARE_IN_ROOMS = 0.4
 _MOST_DRAWS = 100
 
 
@@ -51,6 +53,10 @@ class PieceSource:
     snr_db: tuple[float, float]
     channel: Channel | None
 
+    @cached_property
+    def _rooms(self) -> Channel:
+        return search_channel("simulated", self.rate, AirSettings(), 0)
+
     def draw(self, most_samples: int, generator: Generator) -> Piece:
         """A stretch of one clip, at another speed and level: a small data set then goes further."""
         audio = self._readable(generator)
@@ -59,12 +65,18 @@ class PieceSource:
         start = _index(len(audio.samples) - length + 1, generator)
         stretch = Audio(audio.samples[start : start + length], round(speed * audio.rate))
         clip = torch.from_numpy(stretch.resampled(self.rate).samples)[:most_samples]
-        gain = 10 ** (_uniform(_GAIN_DB, generator) / 20)
-        gain = min(gain, HIGHEST_SAMPLE / max(float(clip.abs().max()), 1e-9))
         # Half go through no channel: the model must hold there too.
         channel = self.channel if _index(2, generator) else None
+        if channel is None and _uniform((0, 1), generator) < _SHARE_IN_ROOMS:
+            clip = self._as_if_recorded_in_a_room(clip, generator)
+        gain = 10 ** (_uniform(_GAIN_DB, generator) / 20)
+        gain = min(gain, HIGHEST_SAMPLE / max(float(clip.abs().max()), 1e-9))
         snr_db = _uniform(self.snr_db, generator)
         return Piece(gain * clip, snr_db, channel, _index(2**62, generator))
+
+    def _as_if_recorded_in_a_room(self, clip: Tensor, generator: Generator) -> Tensor:
+        """A model that is hardened on dry speech alone forgets how to hear any other."""
+        return self._rooms(clip[None], generator)[0, : len(clip)]
 
     def _readable(self, generator: Generator) -> Audio:
         """The census of a large data set does not decode its clips."""

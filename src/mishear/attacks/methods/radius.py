@@ -20,6 +20,7 @@ class RadiusState:
     opening_steps: float = 0.0
     recent_success: float = 0.0
     arrived: bool = False
+    ceiling_db: float = math.inf
     failures: float = 0.0
     """Since the arrival."""
     failures_in_a_row: int = 0
@@ -38,7 +39,9 @@ def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: floa
     _take_stock(state, tuning, feedback)
     pace = _pace(state, tuning)
     if state.arrived:
+        state.ceiling_db = min(state.ceiling_db, state.radius_db + tuning.regress_db)
         state.radius_db += pace * min(haste, 2.0) * _stride_db(tuning, feedback, pace)
+        state.radius_db = min(state.radius_db, state.ceiling_db)
     else:
         state.radius_db += tuning.opening_db * math.log1p(
             haste / (tuning.opening_steps + state.opening_steps)

@@ -23,6 +23,8 @@ class Tuning:
     sure_loss: float = 0.3
     sure_strides: float = 2.0
     """A success with a loss under `sure_loss` has room to spare, and counts this many times."""
+    regress_db: float = math.inf
+    """By how much it may grow again from its smallest since the arrival."""
     slack_db: float = 1.0
     """By how much it may exceed δ's norm, after the arrival or after `settling_steps`."""
     settling_steps: int = 30
@@ -68,15 +70,17 @@ class Tuning:
 
 DRY = Tuning()
 # One draw's loss says more of the draw than of the step, and gradients from single draws average
-# out only as the steps shrink.
+# out only as the steps shrink. Steps grow with the radius, so one that opens fast, or without end,
+# makes the very failures that open it further.
 CHANNEL = Tuning(
-    opening_db=15.0,
+    opening_db=6.0,
     arrival_share=0.3,
     stride_db=0.35,
     sure_strides=1.5,
+    regress_db=3.0,
     hurried_steps=250,
     trust_factors=(1.0, 1.0),
-    cooling_steps=200.0,
+    cooling_steps=80.0,
     cooling_failures=100.0,
     lost_steps=40,
     last_pace=0.2,
@@ -86,9 +90,9 @@ CHANNEL = Tuning(
 def through_a_channel(recipe: Recipe) -> Tuning:
     """A recipe that is not made for rooms has the long steps of a search without a channel.
 
-    No room is survived near the usual start, and the way up from it would take 75 steps.
+    No room is survived near the usual start, and rooms need long steps for longer.
     """
     tuning = replace(CHANNEL, success_shares=(0.5, recipe.room_success))
-    return (
-        replace(tuning, start_db=-13.0) if recipe.through_air else replace(tuning, rate_share=0.5)
-    )
+    if recipe.through_air:
+        return replace(tuning, start_db=-13.0, opening_db=15.0, cooling_steps=200.0)
+    return replace(tuning, rate_share=0.5)
