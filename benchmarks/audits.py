@@ -4,7 +4,8 @@
     python benchmarks/audits.py --docs          # puts the rows' tables into the docs
 
 `--runs MODEL[:SEED:TIMES] ...` chooses among the runs. A model alone is its whole quick audit. With
-a seed and a multiple of the budget, it is only the search for the breaking point.
+a seed and a multiple of the budget, it is only the search for the breaking point; MODEL:0:1 is the
+part of the audit that the headline's figures come from.
 """
 
 import argparse
@@ -56,7 +57,8 @@ def measure(data: Path, folder: Path, runs: list[str]) -> None:
 
     def search(model: str, seed: int, times: int) -> None:
         suite = Suite(QUICK.changed({"breaking_steps": times * QUICK.breaking_steps}))
-        settings = {k: v for k, v in suite.settings().items() if k.startswith("breaking")}
+        wanted = ("clean", "breaking", "integrated") if (seed, times) == FIRST else ("breaking",)
+        settings = {k: v for k, v in suite.settings().items() if k.startswith(wanted)}
         keys = {"settings": settings, "conditions": suite.conditions(), "targets": TARGETS[:1]}
         plan = Plan(data=str(listing), model=model, seed=seed, **keys)
         done = list(run_plan(plan, home(model, seed, times), for_audit=True).jobs())
