@@ -34,9 +34,9 @@ README, MARKER = HERE.parent / "README.md", "<!-- audits.py -->\n"
 WAV2VEC2, TINY = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 MODELS = (WAV2VEC2, TINY, "openai/whisper-base", "nvidia/parakeet-ctc-0.6b")
 QUICK = BUDGETS["quick"]
-FIRST, OTHER_SEED, LONGER = (0, 1), (1, 1), (0, 4)
+FIRST, REPEATS = (0, 1), ((1, 1), (0, 4), (1, 4))
 """A seed, and a multiple of the budget."""
-RUNS = (*MODELS, *(f"{model}:{run}" for run in ("1:1", "0:4") for model in (WAV2VEC2, TINY)))
+RUNS = (*MODELS, *(f"{m}:{seed}:{times}" for seed, times in REPEATS for m in (WAV2VEC2, TINY)))
 ESTIMATORS = {
     "targeted_nmr_db": statistics.mean,
     "clean_wer": statistics.rate,
@@ -114,10 +114,10 @@ def tables() -> tuple[str, str]:
         for m in models
     ]
     moves = [
-        [m, point(m, FIRST, figures.HALFWAY), *(point(m, r) for r in (FIRST, OTHER_SEED, LONGER))]
+        [m, point(m, FIRST, figures.HALFWAY), *(point(m, r) for r in (FIRST, *REPEATS))]
         for m in models
     ]
-    runs_header = ["Model", "Halfway", "Seed 0", "Seed 1", "Four times the budget"]
+    runs_header = ["Model", "Halfway", "Seed 0", "Seed 1", "Seed 0, 4 × steps", "Seed 1, 4 × steps"]
     return (
         Table(
             "ranking", "The most robust first", ["Model", *HEADLINE.values()], ranking

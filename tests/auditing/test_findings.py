@@ -195,6 +195,16 @@ def test_a_search_that_still_gains_has_not_converged(halfway, final, converged):
     assert has_converged(found) is converged
 
 
+def test_a_median_that_stands_still_does_not_hide_a_clip_that_gains():
+    """These are wav2vec2's clips, whose median four times the budget lifts by 6.7 dB."""
+    halfway, final = [55.2, 60.4, 56.7, 51.6, 37.9], [55.2, 61.0, 60.6, 52.3, 50.9]
+    found = {
+        key: Figure(value=55.2, by_clip=dict(zip("abcde", values, strict=True)))
+        for key, values in ((figures.HALFWAY, halfway), (figures.BREAKING, final))
+    }
+    assert has_converged(found) is False
+
+
 @pytest.mark.parametrize(
     ("name", "given", "began_with", "loads", "expected"),
     [

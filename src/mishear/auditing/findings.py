@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from mishear.auditing.figures import BREAKING, HALFWAY, NOISE, wer_key
 from mishear.auditing.kinds import KINDS, LOUDEST_SNR_DB, aimed_kinds
@@ -11,14 +12,21 @@ from mishear.auditing.summary import Figure, System
 MARGIN = 0.1
 """By how much one mean WER must pass another: a word or two in a few clips is chance."""
 UNBOUNDED_WER = 0.5
-MOST_LATE_GAIN_DB = 2.0
-"""What the second half of a converged search may gain."""
+MOST_LATE_GAIN_DB = 1.0
+"""What the second half of a converged search may gain: two more doublings would then add 2 dB."""
 
 
 def late_gain_db(figures: Mapping[str, Figure]) -> float | None:
-    """By how much the breaking point passes what its search had found halfway."""
-    final, halfway = (figures.get(key, Figure()).value for key in (BREAKING, HALFWAY))
-    return None if final is None or halfway is None else final - halfway
+    """What the search's second half added to the median or, if that is more, to the mean.
+
+    The median alone can stand still while a clip under it is on its way past.
+    """
+    final, halfway = (figures.get(key, Figure()) for key in (BREAKING, HALFWAY))
+    if final.value is None or halfway.value is None:
+        return None
+    shared = final.by_clip.keys() & halfway.by_clip.keys()
+    gains_db = [final.by_clip[clip] - halfway.by_clip[clip] for clip in shared]
+    return max(final.value - halfway.value, fmean(gains_db or [0.0]))
 
 
 def has_converged(figures: Mapping[str, Figure]) -> bool | None:

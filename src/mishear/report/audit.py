@@ -137,7 +137,7 @@ def _of_system(audit: Audit, name: str) -> Iterator[str]:
             f"figures may flatter it. {' '.join(system.warnings)}"
         )
     if system.converged is False:
-        why = f"it is {late_gain_db(system.figures):.1f} dB higher than halfway through its search"
+        why = f"the second half of its search still gained {late_gain_db(system.figures):.1f} dB"
         if system.figures[HALFWAY].value == LOUDEST_SNR_DB:
             why = "halfway through, its search had not broken most clips"
         yield (
