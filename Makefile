@@ -2,9 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Name another build of torch here, such as one for your GPU: make demo TORCH=torch
 TORCH ?= torch==2.13.0
-# How many processes run the tests; 0 runs them in pytest's own. Some tests mostly wait, so two
-# cores have work for three.
-WORKERS ?= 3
+# How many processes run the tests; 0 runs them in pytest's own.
+WORKERS ?= 2
 BIN := $(VENV)/bin
 
 # Many tests start a process, which should find its modules compiled.
