@@ -3,13 +3,22 @@ import torch
 import toy
 import transformers
 
+from mishear.models.base import SearchOptions, view_dtype
 from mishear.models.ctc import quick_layers
 from mishear.models.ctc.wav2vec2_tuned import EXACT, STEERING, TunedWav2Vec2
+from mishear.models.matrices import has_byte_products
+from mishear.models.search_copy import search_copy
 
-on_a_quick_processor = pytest.mark.skipif(
-    not quick_layers.has_quick_layers(torch.device("cpu"), torch.bfloat16),
-    reason="this processor lacks bfloat16 or 8-bit dot products",
-)
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(params=[torch.bfloat16, torch.float32])
+def dtype(request):
+    if not has_byte_products(CPU):
+        pytest.skip("this processor has no 8-bit products")
+    if request.param == torch.bfloat16 and not quick_layers.has_quick_layers(CPU, torch.bfloat16):
+        pytest.skip("this processor lacks bfloat16 or VNNI")
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -28,25 +37,22 @@ def both_ways(function, hidden, loudness=1.0):
     return values, torch.autograd.grad(values, hidden, slope.to(values.dtype))[0]
 
 
-@on_a_quick_processor
-def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones():
+def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones(dtype):
     layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
     loudness = torch.logspace(-12, 8, 21)[:, None]
-    values, gradient = both_ways(quick_layers.QuickLinear(layer), hidden.bfloat16(), loudness)
+    values, gradient = both_ways(quick_layers.QuickLinear(layer, dtype), hidden.to(dtype), loudness)
     wanted_values, wanted_gradient = both_ways(layer, hidden, loudness)
     assert error(values, wanted_values) < 0.02
     assert error(gradient, wanted_gradient, dim=-1) < 0.02
 
 
-@on_a_quick_processor
 @pytest.mark.parametrize("slope", [0.0, float("nan")])
-def test_a_gradient_that_is_zero_or_no_number_stays_so(slope):
-    layer = quick_layers.QuickLinear(torch.nn.Linear(16, 16))
-    _, gradient = both_ways(layer, torch.randn(1, 3, 16).bfloat16(), slope)
+def test_a_gradient_that_is_zero_or_no_number_stays_so(slope, dtype):
+    layer = quick_layers.QuickLinear(torch.nn.Linear(16, 16), dtype)
+    _, gradient = both_ways(layer, torch.randn(1, 3, 16).to(dtype), slope)
     torch.testing.assert_close(gradient, torch.full_like(gradient, slope), equal_nan=True)
 
 
-@on_a_quick_processor
 @pytest.mark.parametrize(
     ("quick", "shape", "frames"),
     [
@@ -58,11 +64,11 @@ def test_a_gradient_that_is_zero_or_no_number_stays_so(slope):
     ],
 )
 @pytest.mark.parametrize("as_with_amx", [False, True])
-def test_convolutions_are_torchs(quick, shape, frames, as_with_amx, monkeypatch):
+def test_convolutions_are_torchs(quick, shape, frames, as_with_amx, dtype, monkeypatch):
     if as_with_amx:
         monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
     conv, hidden = torch.nn.Conv1d(24, 32, **shape), torch.randn(2, frames, 24)
-    found = both_ways(quick(conv), hidden.bfloat16())
+    found = both_ways(quick(conv, dtype), hidden.to(dtype))
     wanted = both_ways(lambda rows: conv(rows.mT).mT[:, :frames], hidden)
     assert max(map(error, found, wanted)) < 0.02
 
@@ -101,3 +107,34 @@ def test_positions_with_one_channel_in_each_group_are_computed_in_bfloat16(dampi
     network, clip = transformers.Wav2Vec2ForCTC(config).eval(), torch.randn(16_000)
     (logits,) = TunedWav2Vec2(network, False, torch.bfloat16)([clip], damping)
     assert error(logits, network(clip[None]).logits[0]) < 0.05
+
+
+@pytest.mark.skipif(not has_byte_products(CPU), reason="this processor has no 8-bit products")
+class TestWithoutBfloat16:
+    def test_only_a_steered_search_that_leaves_the_precision_open_takes_8_bits(self, monkeypatch):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+        assert view_dtype(SearchOptions("auto", steered=True), CPU) == torch.int8
+        assert view_dtype(SearchOptions("auto", steered=False), CPU) == torch.float32
+        assert view_dtype(SearchOptions("float32", steered=True), CPU) == torch.float32
+
+    def test_any_network_keeps_its_values_and_nearly_its_gradient(self):
+        nn = torch.nn
+        network = nn.Sequential(nn.Linear(48, 80), nn.GELU(), nn.Linear(80, 48))
+        hidden = torch.randn(2, 21, 48)
+        values, gradient = both_ways(search_copy(network, torch.int8), hidden)
+        wanted_values, wanted_gradient = both_ways(network, hidden)
+        assert error(values, wanted_values) < 1e-5
+        assert error(gradient, wanted_gradient) < 0.03
+
+    def test_wav2vec2_keeps_its_logits_and_nearly_its_gradient(self):
+        sizes = {"hidden_size": 32, "intermediate_size": 48, "conv_dim": (16,) * 7}
+        config = transformers.Wav2Vec2Config(**sizes, num_hidden_layers=2, num_attention_heads=2)
+        network, clip = transformers.Wav2Vec2ForCTC(config).eval(), torch.randn(9000)
+
+        def searched(dtype):
+            tuned = TunedWav2Vec2(network, False, dtype)
+            return both_ways(lambda samples: tuned([samples], STEERING)[0], clip)
+
+        logits, gradient = searched(torch.int8)
+        assert error(logits, network(clip[None]).logits[0]) < 1e-4
+        assert torch.cosine_similarity(gradient, searched(torch.float32)[1], dim=0) > 0.99

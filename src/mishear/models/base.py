@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
+from mishear.models.matrices import has_byte_products
 
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 FORWARD_PASSES = 1 / 3
@@ -118,6 +119,21 @@ def search_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def view_dtype(options: SearchOptions, device: torch.device) -> torch.dtype:
+    """`search_dtype`, or int8 for a steered search on a processor that lacks bfloat16.
+
+    int8 stands for values in float32 and a gradient that comes back through 8-bit products.
+    """
+    dtype = search_dtype(options.precision, device)
+    free = options.steered and options.precision == "auto" and dtype == torch.float32
+    return torch.int8 if free and has_byte_products(device) else dtype
+
+
+def value_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Of the forward pass, for a `view_dtype`."""
+    return torch.float32 if dtype == torch.int8 else dtype
 
 
 def batch_samples_for(device: torch.device) -> int:

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_USUAL_ROWS = 64  # A hint for the layout of a matrix, which then serves any number.
+from mishear.models.base import value_dtype
+from mishear.models.matrices import ByteMatrix, Matrix
 
 
 def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
@@ -29,25 +30,6 @@ def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
 
 def _is_pointwise(conv: nn.Conv1d) -> bool:
     return (conv.kernel_size, conv.stride, conv.padding, conv.groups) == ((1,), (1,), (0,), 1)
-
-
-class _Matrix:
-    """Multiplies rows by a fixed [outputs, inputs] matrix of reduced precision."""
-
-    def __init__(self, weight: Tensor) -> None:
-        # Left to itself, oneDNN rearranges the matrix at every call, which for the few frames of
-        # a clip takes as long as the product.
-        has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
-        self._packed = has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        self._weight, self._dtype = weight, weight.dtype
-        if self._packed:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        rows = rows.to(self._dtype, memory_format=torch.contiguous_format)
-        if not self._packed:
-            return nn.functional.linear(rows, self._weight).float()
-        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
 
 
 class _Linear(torch.autograd.Function):
@@ -74,13 +56,14 @@ class _FrozenLinear(nn.Module):
         return _Linear.apply(rows, self)
 
     @cached_property
-    def matrix(self) -> _Matrix:
-        return _Matrix(self.weight.flatten(1).to(self._dtype))
+    def matrix(self) -> Matrix:
+        return Matrix(self.weight.flatten(1).to(value_dtype(self._dtype)))
 
     @cached_property
-    def transposed(self) -> _Matrix:
+    def transposed(self) -> Matrix | ByteMatrix:
         """Never made for the layers that a damped gradient does not reach."""
-        return _Matrix(self.weight.flatten(1).to(self._dtype).T)
+        weight = self.weight.flatten(1).T
+        return ByteMatrix(weight) if self._dtype == torch.int8 else Matrix(weight.to(self._dtype))
 
 
 class _FrozenPointwise(_FrozenLinear):

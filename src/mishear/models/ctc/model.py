@@ -20,7 +20,7 @@ from mishear.models.base import (
     evaluating,
     exact_arithmetic,
     require_finite,
-    search_dtype,
+    view_dtype,
 )
 from mishear.models.ctc.loss import ctc_losses, frames_needed
 from mishear.models.damping import damp
@@ -133,7 +133,7 @@ class CtcModel:
         return self._exact_logits(clip).log_softmax(-1).cpu()
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        logits = self._search_logits(search_dtype(options.precision, self._device), options.steered)
+        logits = self._search_logits(view_dtype(options, self._device), options.steered)
         return [CtcView(logits, self._alphabet, batch_samples_for(self._device))]
 
     def _frames(self, samples: int) -> int:
@@ -168,7 +168,7 @@ class CtcModel:
     def _differentiable_logits(self, batch: Tensor, dtype: torch.dtype) -> Tensor:
         with (
             self._in_eval_mode(),
-            torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32),
+            torch.autocast(self._device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
             # cuDNN has no backward pass for a recurrent layer in eval mode.
             torch.backends.cudnn.flags(enabled=False),
         ):

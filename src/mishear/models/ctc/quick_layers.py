@@ -1,8 +1,8 @@
-"""Frozen layers for a steered search on a CPU that has bfloat16 and 8-bit dot products.
+"""Frozen layers for a steered search on an x86 processor.
 
-Values go forward in bfloat16. The gradient comes back through 8-bit products, which are twice as
-fast: a steered gradient is only a direction, and their rounding hardly turns it. oneDNN gets each
-weight in its own layout once, where torch would rearrange it at every call.
+Values go forward in bfloat16 or float32. The gradient comes back through 8-bit products, which are
+up to twice as fast: a steered gradient is only a direction, and their rounding hardly turns it.
+oneDNN gets each weight in its own layout once, where torch would rearrange it at every call.
 """
 
 from functools import cached_property
@@ -12,41 +12,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
+from mishear.models.matrices import ByteMatrix, has_byte_products
+
 _CACHED_FRAMES = 768  # Their products stay in the cache, and in memory that is already mapped.
 
 
 def has_quick_layers(device: torch.device, dtype: torch.dtype) -> bool:
-    return (
-        (device.type, dtype) == ("cpu", torch.bfloat16)
-        and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
-        and torch.cpu._is_vnni_supported()
-    )
-
-
-class _ByteMatrix:
-    """An [outputs, inputs] matrix in 8 bits, with a scale for each output."""
-
-    def __init__(self, weight: Tensor) -> None:
-        self._scales = weight.float().abs().amax(1).clamp_min(1e-30) / 127
-        levels = (weight / self._scales[:, None]).round().to(torch.int8).contiguous()
-        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-
-    def __call__(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The product, and a factor for each row that it has yet to be multiplied by."""
-        # Positive floats sort as their bits do, and integers are quicker to compare.
-        peaks = rows.abs().view(torch.int16).amax(-1, keepdim=True).view(torch.bfloat16)
-        factors = peaks.clamp_min_(1e-30).div_(_LEVELS)
-        levels = (rows / factors).round_().to(torch.int8)
-        # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
-        unsigned = levels.view(torch.uint8).bitwise_xor_(128)
-        weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, torch.bfloat16)
-        product = torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
-        )
-        return product, factors
+    if dtype == torch.bfloat16:  # It is as fast as 8 bits are without VNNI.
+        native = torch.cpu._is_avx512_bf16_supported() and torch.cpu._is_vnni_supported()
+        return native and has_byte_products(device)
+    return dtype == torch.int8
 
 
 class _ThroughLayer(torch.autograd.Function):
@@ -61,12 +36,12 @@ class _ThroughLayer(torch.autograd.Function):
 
 
 class _QuickLayer(nn.Module):
-    """A linear map of [clips, time, channels] in bfloat16, with a backward pass of its own."""
+    """A linear map of [clips, time, channels], with a backward pass of its own."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self._weight = layer.weight.detach()
-        self._bias = None if layer.bias is None else layer.bias.detach().bfloat16()
+        self._bias = None if layer.bias is None else layer.bias.detach().to(dtype)
 
     def forward(self, hidden: Tensor) -> Tensor:
         return _ThroughLayer.apply(hidden, self)
@@ -80,21 +55,20 @@ class _QuickLayer(nn.Module):
 
 
 class QuickLinear(_QuickLayer):
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__(layer)
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight.bfloat16(), 128)
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__(layer, dtype)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight.to(dtype), 128)
 
     def values(self, hidden: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(hidden, self._packed, self._bias, "none", [], "")
 
     def gradient(self, gradient: Tensor, frames: int) -> Tensor:
-        product, factors = self._transposed(gradient)
-        return product.mul_(factors)
+        return self._transposed(gradient)
 
     @cached_property
-    def _transposed(self) -> _ByteMatrix:
+    def _transposed(self) -> ByteMatrix:
         """Made at first use: a steered gradient never reaches the queries and keys."""
-        return _ByteMatrix(self._weight.T)
+        return ByteMatrix(self._weight.T)
 
 
 class _PackedFilters:
@@ -103,7 +77,7 @@ class _PackedFilters:
     def __init__(self, weight: Tensor, stride: int, groups: int, *, tall: bool = False) -> None:
         self._flat_axis, order = (3, -1) if tall else (2, 1)
         self._steps = ([0, 0], [1, stride][::order], [1, 1], groups)
-        image = weight.unsqueeze(self._flat_axis).bfloat16()
+        image = weight.unsqueeze(self._flat_axis)
         size = [1, weight.shape[1] * groups, *[1, 1000][::order]]
         self._packed = torch.ops.mkldnn._reorder_convolution_weight(
             image.contiguous(memory_format=torch.channels_last), *self._steps, size
@@ -120,11 +94,11 @@ class _PackedFilters:
 class QuickStrided(_QuickLayer):
     """A convolution of the feature encoder, which has neither padding nor groups."""
 
-    def __init__(self, conv: nn.Conv1d) -> None:
-        super().__init__(conv)
+    def __init__(self, conv: nn.Conv1d, dtype: torch.dtype) -> None:
+        super().__init__(conv, dtype)
         self._stride = conv.stride[0]
-        self._filters = _PackedFilters(self._weight, self._stride, 1)
-        self._transposed = _ByteMatrix(self._weight.permute(2, 1, 0).flatten(0, 1))
+        self._filters = _PackedFilters(self._weight.to(dtype), self._stride, 1)
+        self._transposed = ByteMatrix(self._weight.permute(2, 1, 0).flatten(0, 1))
 
     def values(self, hidden: Tensor) -> Tensor:
         return self._filters(hidden, self._bias)
@@ -132,7 +106,8 @@ class QuickStrided(_QuickLayer):
     def gradient(self, gradient: Tensor, frames: int) -> Tensor:
         total = gradient.new_zeros(len(gradient), frames, self._weight.shape[1])
         for start in range(0, gradient.shape[1], _CACHED_FRAMES):
-            product, factors = self._transposed(gradient[:, start : start + _CACHED_FRAMES])
+            rows = gradient[:, start : start + _CACHED_FRAMES]
+            product, factors = self._transposed.unscaled(rows)
             for tap, part in enumerate(product.chunk(self._weight.shape[-1], -1)):
                 reached = total[:, start * self._stride + tap :: self._stride]
                 reached[:, : part.shape[1]].addcmul_(part, factors)
@@ -142,15 +117,16 @@ class QuickStrided(_QuickLayer):
 class QuickPositional(_QuickLayer):
     """The positional convolution, cut to its input's length. Its transpose is a convolution too."""
 
-    def __init__(self, conv: Any) -> None:
-        super().__init__(conv)
+    def __init__(self, conv: Any, dtype: torch.dtype) -> None:
+        super().__init__(conv, dtype)
+        weight = self._weight.to(dtype)
         self._padding = conv.padding[0], conv.kernel_size[0] - 1 - conv.padding[0]
-        mirrored = self._weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flip(-1)
+        mirrored = weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flip(-1)
         # With AMX, oneDNN rearranges so wide a filter at every call on a short clip, which takes
         # 100 times as long as the convolution, and gets some shapes wrong. Without AMX, a tall
         # one is the slower.
         tall = torch.cpu._is_amx_tile_supported()
-        self._filters = _PackedFilters(self._weight, 1, conv.groups, tall=tall)
+        self._filters = _PackedFilters(weight, 1, conv.groups, tall=tall)
         self._transposed = _PackedFilters(mirrored.flatten(0, 1), 1, conv.groups, tall=tall)
 
     def values(self, hidden: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from mishear.models.base import value_dtype
 from mishear.models.ctc import quick_layers
 from mishear.models.ctc.convolutions import Convolution, LongConvolution
 
@@ -81,10 +82,11 @@ class _SearchNetwork:
     def __init__(self, network: Any, normalises: bool, dtype: torch.dtype, refined: bool) -> None:
         """Only a steered search is `refined`: the paper's recipe keeps its arithmetic."""
         quick = refined and quick_layers.has_quick_layers(network.device, dtype)
+        dtype = value_dtype(dtype)
 
         def frozen(module: Any) -> Any:
             linear = [part for part in module.modules() if quick and type(part) is torch.nn.Linear]
-            replaced = {id(part): quick_layers.QuickLinear(part) for part in linear}
+            replaced = {id(part): quick_layers.QuickLinear(part, dtype) for part in linear}
             return copy.deepcopy(module, replaced).to(dtype).eval().requires_grad_(False)
 
         base = network.base_model
@@ -93,10 +95,11 @@ class _SearchNetwork:
         self._per_channel_norm = network.config.feat_extract_norm == "group"
         first, *rest = base.feature_extractor.conv_layers
         self._first = copy.deepcopy(first).requires_grad_(False)
-        strided = quick_layers.QuickStrided if quick else partial(Convolution, dtype=dtype)
-        self._convolutions = [strided(layer.conv) for layer in rest]
+        strided = quick_layers.QuickStrided if quick else Convolution
+        self._convolutions = [strided(layer.conv, dtype) for layer in rest]
         self._frames = base._get_feat_extract_output_lengths
-        self._first_product = quick_layers.FineProduct.apply if quick else torch.matmul
+        rounds = quick and dtype == torch.bfloat16
+        self._first_product = quick_layers.FineProduct.apply if rounds else torch.matmul
         self._norms = [frozen(getattr(layer, "layer_norm", torch.nn.Identity())) for layer in rest]
         self._projection = frozen(base.feature_projection)
         self._on_gpu = network.device.type == "cuda"
@@ -172,7 +175,7 @@ def _positional(conv: Any, dtype: torch.dtype, quick: bool) -> Callable[[Tensor]
     # In bfloat16, oneDNN never returns from so long a convolution with one channel in each group.
     if conv.weight.is_cuda or (dtype != torch.float32 and conv.groups == conv.in_channels):
         return LongConvolution(conv)
-    return quick_layers.QuickPositional(conv) if quick else Convolution(conv, dtype)
+    return (quick_layers.QuickPositional if quick else Convolution)(conv, dtype)
 
 
 def _unbiased(linear: torch.nn.Linear) -> torch.nn.Linear:

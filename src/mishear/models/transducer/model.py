@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import FORWARD_PASSES, Reading, SearchOptions, SearchView, search_dtype
+from mishear.models.base import (
+    FORWARD_PASSES,
+    Reading,
+    SearchOptions,
+    SearchView,
+    value_dtype,
+    view_dtype,
+)
 from mishear.models.damping import damp
 from mishear.models.network import Network, NetworkModel
 from mishear.models.transducer.heads import Heads, Tokens
@@ -39,8 +46,8 @@ class Transducer(NetworkModel):
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         network = self._network
-        dtype = search_dtype(options.precision, network.device)
-        heads = Heads(network.for_search(dtype))
+        dtype = view_dtype(options, network.device)
+        heads = Heads(network.for_search(value_dtype(dtype)))
         return [_TransducerView(network, dtype, options.steered, heads, self._vocabulary)]
 
 

@@ -1,0 +1,67 @@
+"""Fixed [outputs, inputs] matrices that multiply rows quickly on a CPU.
+
+Left to itself, torch rearranges a matrix at every call, which for the few frames of a clip takes
+as long as the product. These are arranged once, in oneDNN's own layout.
+"""
+
+import torch
+from torch import Tensor
+
+_USUAL_ROWS = 64  # A hint for the layout of a matrix, which then serves any number.
+_ROW_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
+# Without VNNI, pairs of products are summed in 16 bits. This many levels all but never fill them.
+_WEIGHT_LEVELS_WITHOUT_VNNI = 90
+_SAME_BITS = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
+
+
+def has_byte_products(device: torch.device) -> bool:
+    on_onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
+    return on_onednn and torch.cpu._is_avx2_supported()
+
+
+class Matrix:
+    """In the precision of its weight, on any device."""
+
+    def __init__(self, weight: Tensor) -> None:
+        has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
+        self._packed = has_onednn and (
+            weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
+        self._weight, self._dtype = weight, weight.dtype
+        if self._packed:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        rows = rows.to(self._dtype).contiguous()
+        if not self._packed:
+            return torch.nn.functional.linear(rows, self._weight).float()
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
+
+
+class ByteMatrix:
+    """In 8 bits, with a scale for each output and for each row that it multiplies."""
+
+    def __init__(self, weight: Tensor) -> None:
+        most = 127 if torch.cpu._is_vnni_supported() else _WEIGHT_LEVELS_WITHOUT_VNNI
+        self._scales = weight.float().abs().amax(1).clamp_min(1e-30) / most
+        levels = (weight / self._scales[:, None]).round_().to(torch.int8).contiguous()
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        product, factors = self.unscaled(rows.contiguous())
+        return product.mul_(factors)
+
+    def unscaled(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The product, and a factor for each row that it has yet to be multiplied by."""
+        # Positive floats sort as their bits do, and integers are quicker to compare.
+        peaks = rows.abs().view(_SAME_BITS[rows.dtype]).amax(-1, keepdim=True).view(rows.dtype)
+        factors = peaks.clamp_min_(1e-30).div_(_ROW_LEVELS)
+        levels = (rows / factors).round_().to(torch.int8)
+        # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
+        unsigned = levels.view(torch.uint8).bitwise_xor_(128)
+        weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, rows.dtype)
+        product = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
+        )
+        return product, factors
