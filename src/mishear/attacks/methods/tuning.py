@@ -94,5 +94,5 @@ def through_a_channel(recipe: Recipe) -> Tuning:
     """
     tuning = replace(CHANNEL, success_shares=(0.5, recipe.room_success))
     if recipe.through_air:
-        return replace(tuning, start_db=-13.0, opening_db=15.0, cooling_steps=200.0)
+        return replace(tuning, start_db=-13.0, cooling_steps=200.0)
     return replace(tuning, rate_share=0.5)
