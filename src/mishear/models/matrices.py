@@ -9,8 +9,8 @@ from torch import Tensor
 
 _USUAL_ROWS = 64  # A hint for the layout of a matrix, which then serves any number.
 _ROW_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
-# Without VNNI, pairs of products are summed in 16 bits. This many levels all but never fill them.
-_WEIGHT_LEVELS_WITHOUT_VNNI = 90
+# Without VNNI, pairs of products are summed in 16 bits. More levels could overflow them.
+_WEIGHT_LEVELS_WITHOUT_VNNI = 64
 _SAME_BITS = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 
