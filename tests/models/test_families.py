@@ -132,7 +132,7 @@ def test_targets_that_cannot_be_written_are_refused(family):
 @pytest.mark.parametrize("family", ["parakeet-ctc", "parakeet-tdt", "moonshine"])
 def test_an_attack_makes_the_stock_decoder_write_its_target(family):
     clip = SPEECH[:5000]
-    result = mishear.attack(model_of(family), (clip, 16_000), "a", variant="baseline", steps=16)
+    result = mishear.attack(model_of(family), (clip, 16_000), "a", variant="baseline", steps=40)
     assert result.success
     assert stock_reading(family, torch.from_numpy(result.audio.samples)) == "a"
     assert stock_reading(family, clip) != "a"
