@@ -9,7 +9,9 @@ import toy
 
 import mishear
 from mishear.attacks.companions import default_companions
-from mishear.attacks.guard import resampled
+from mishear.attacks.guard import GuardDuty, post_guard, resampled
+from mishear.attacks.ledger import Ledger
+from mishear.attacks.views import Reply, SharedViews
 
 
 class Counting(toy.Tones):
@@ -70,6 +72,19 @@ def test_its_passes_count(clip, channel):
     )
     assert result.steps < 40 and result.passes <= 50
     assert seen == pytest.approx(seen[:1] * len(seen), abs=1e-4)
+
+
+@pytest.mark.parametrize(("times_the_originals", "rises"), [(0.9, False), (1.1, True)])
+def test_a_misreading_weighs_only_if_the_original_fares_better(clip, times_the_originals, rises):
+    model, speech, options = recogniser(75), torch.from_numpy(clip.samples), mishear.SearchOptions()
+    guard = post_guard(model, speech, toy.RATE, gives_way=False)
+    duty = GuardDuty(guard, options, SharedViews(), Ledger(None))
+    levels = torch.tensor([0.0, 0.3, 0.05, 1.0, 0.1, 0.2])[:, None]
+    noises = levels * torch.randn(len(speech), generator=torch.Generator().manual_seed(0))
+    duty.calibrate(speech, lambda copies, _: copies + noises, None)
+    losses = model.search_views(options)[0](list(speech + noises), [guard.target] * 6).losses
+    duty.learn(0, Reply(times_the_originals * losses.topk(2).values[1].item(), speech, "other"))
+    assert (duty.state.weight > 1) == rises
 
 
 @pytest.mark.parametrize("gives_way", [False, True])

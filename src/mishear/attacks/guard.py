@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from mishear.attacks.ledger import Ledger
-from mishear.attacks.views import Query, Reply, SharedViews, search_views
+from mishear.attacks.views import Query, Reply, SharedViews, read_all, search_views
+from mishear.channel.base import Channel
 from mishear.goals import Say
-from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
+from mishear.models.base import FORWARD_PASSES, Reading, Recogniser, SearchOptions, SearchView
 from mishear.text import error_rate
 from mishear.witness import MAX_KEPT_WER
 
 _WEIGHTS = (1.0, 4.0)
 _RAISE, _LOWER = 1.1, 0.95
 _LONGEST_PAUSE_STEPS = 4
+# A room makes a guard misread the original too. An example is held to the original's second worst
+# loss in so many draws, and need not be clearer than that.
+_USUAL_DRAWS = 6
+_MOST_CALIBRATION_SHARE = 0.05
 _PATIENCE = 0.6  # Of the budget. The rest is left for a search without the guard.
 
 
@@ -55,6 +60,7 @@ def resampled(clip: Tensor, rate: int, new_rate: int) -> Tensor:
 @dataclass
 class GuardState:
     weight: float = _WEIGHTS[0]
+    usual_loss: float = 0.0
     pause_steps: int = 1
     due_step: int = 0
     gave_way: bool = False
@@ -75,6 +81,20 @@ class GuardDuty:
         self._view = view if guard.clip_rate == guard.model.rate else _AtItsRate(view, guard)
         self.state = GuardState()
 
+    def calibrate(self, original: Tensor, channel: Channel | None, draws: Generator) -> None:
+        """Find how well it reads the original through the channel, unless the budget is tiny."""
+        with torch.no_grad():
+            copies = (
+                channel(original.expand(_USUAL_DRAWS, -1), draws) if channel else original[None]
+            )
+        passes = FORWARD_PASSES * len(copies) * self._view.passes(copies.shape[1])
+        if not self._ledger.affords(passes / _MOST_CALIBRATION_SHARE):
+            return
+        self._ledger.charge(passes)
+        asked = self._guard.target, self._goal.loss, False
+        replies = read_all([Query(self._view, copy, *asked) for copy in copies])
+        self.state.usual_loss = sorted(reply.loss for reply in replies.values())[-2:][0]
+
     @property
     def check_passes(self) -> float:
         return 0.0 if self.state.gave_way else self._guard.model.transcribe_passes
@@ -91,7 +111,8 @@ class GuardDuty:
     def learn(self, step: int, answer: Reply) -> None:
         state, holds = self.state, self._goal.reached(answer.transcript)
         least, most = _WEIGHTS
-        state.weight = min(most, max(least, state.weight * (_LOWER if holds else _RAISE)))
+        clear = holds or answer.loss <= state.weight * state.usual_loss
+        state.weight = min(most, max(least, state.weight * (_LOWER if clear else _RAISE)))
         state.pause_steps = min(state.pause_steps + 1, _LONGEST_PAUSE_STEPS) if holds else 1
         state.due_step = step + state.pause_steps
 

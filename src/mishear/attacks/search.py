@@ -80,6 +80,7 @@ class Search:
         self._guard: GuardDuty | None = None
         if problem.guard:
             self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._ledger)
+            self._guard.calibrate(problem.original, problem.channel, stream(problem.seed, "guard"))
         self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
         self._stepper = method.stepper(problem)
         self._state = SearchState(problem.start)
