@@ -11,6 +11,10 @@ import mishear
 from mishear.attacks.companions import default_companions
 from mishear.attacks.guard import GuardDuty, post_guard, resampled
 from mishear.attacks.ledger import Ledger
+from mishear.attacks.prepare import prepare
+from mishear.attacks.problem import Feedback
+from mishear.attacks.search import Assignment, Oversight, Search
+from mishear.attacks.spec import Spec
 from mishear.attacks.views import Reply, SharedViews
 
 
@@ -94,6 +98,19 @@ def test_only_a_default_guard_gives_way(toy_model, gives_way):
     result = mishear.attack(toy_model, toy.speak("cat", 0.4), "go", **keys)
     assert result.success == result.guard_gave_way == gives_way
     assert (mishear.transcribe(twin, result.audio) == "cat") != gives_way
+
+
+@pytest.mark.parametrize(("good_draws", "share_done"), [(0, 0.6), (1, 0.8)])
+def test_it_gives_way_later_if_some_draws_hold(toy_model, clip, good_draws, share_done):
+    keys = {"guard": recogniser(75), "guard_gives_way": True, "channel": "delay", "steps": 20}
+    prepared = prepare(toy_model, clip, Spec.parse({"target": "go", "min_snr_db": 80, **keys}, ""))
+    search = Search(Assignment(prepared.problem, prepared.method, Oversight()), SharedViews())
+    search._keeper.state.share = good_draws / 16
+    failure = Feedback(search.delta, search.delta, 9.0, 0.0, 0.0)
+    while not search._guard.state.gave_way:
+        search.count(len(search.delta), None)
+        search.record(prepared.problem.original, failure, "")
+    assert search.share_done == pytest.approx(share_done)
 
 
 def test_a_guarded_search_resumes_to_the_same_file(toy_model, clip, tmp_path):

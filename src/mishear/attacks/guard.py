@@ -22,7 +22,9 @@ _LONGEST_PAUSE_STEPS = 4
 # loss in so many draws, and need not be clearer than that.
 _USUAL_DRAWS = 6
 _MOST_CALIBRATION_SHARE = 0.05
-_PATIENCE = 0.6  # Of the budget. The rest is left for a search without the guard.
+# Shares of the budget. The rest is left for a search without the guard, which needs less of it if
+# the guarded one already holds in some draws.
+_PATIENCE, _PATIENCE_IF_PROMISING = 0.6, 0.8
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,10 @@ class GuardDuty:
         reading = self._guard.model.transcribe(self._guard.heard(example))
         return (error_rate(self._guard.sentence, reading) or 0.0) <= MAX_KEPT_WER
 
-    def give_way_if_late(self, share_done: float) -> None:
+    def give_way_if_late(self, share_done: float, *, promising: bool) -> None:
         """For a search that has no success yet."""
-        self.state.gave_way |= self._guard.gives_way and share_done >= _PATIENCE
+        patience = _PATIENCE_IF_PROMISING if promising else _PATIENCE
+        self.state.gave_way |= self._guard.gives_way and share_done >= patience
 
     def _due(self, step: int) -> bool:
         return not self.state.gave_way and step >= self.state.due_step

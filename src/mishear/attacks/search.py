@@ -219,7 +219,7 @@ class Search:
         share_done = 0.0 if self.method.fills_bound else self.share_done
         keeper.offer(example, state.success_share, state.loss, share_done)
         if self._guard and not keeper.found:
-            self._guard.give_way_if_late(self.share_done)
+            self._guard.give_way_if_late(self.share_done, promising=keeper.state.share > 0)
         if self._schedule.round_over:
             keeper.confirm()
             self._schedule.end_round(keeper.state)
