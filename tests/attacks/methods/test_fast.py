@@ -76,6 +76,14 @@ def test_the_radius_settles_at_its_share_of_successes_whatever_the_need(tuning, 
     assert pace < 0.2
 
 
+def test_through_a_channel_a_late_run_of_successes_still_shrinks_the_radius():
+    tuning = through_a_channel(load_recipe("fast", "psychoacoustic"))
+    state = RadiusState(0.0, count=600, share_done=0.6, opening_steps=300, arrived=True)
+    for step in range(601, 1000):
+        steer(state, tuning, Feedback(None, None, 0.1, 1.0, step / 1000), -math.inf)
+    assert state.radius_db < -4
+
+
 def test_without_a_channel_a_larger_budget_continues_a_smaller_one(toy_model):
     def searched(passes):
         steps = []

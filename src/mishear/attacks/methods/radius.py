@@ -40,7 +40,8 @@ def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: floa
     pace = _pace(state, tuning)
     if state.arrived:
         state.ceiling_db = min(state.ceiling_db, state.radius_db + tuning.regress_db)
-        state.radius_db += pace * min(haste, 2.0) * _stride_db(tuning, feedback, pace)
+        strides = pace**tuning.stride_exponent * min(haste, 2.0)
+        state.radius_db += strides * _stride_db(tuning, feedback, pace)
         state.radius_db = min(state.radius_db, state.ceiling_db)
     else:
         state.radius_db += tuning.opening_db * math.log1p(

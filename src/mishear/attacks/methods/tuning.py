@@ -20,6 +20,8 @@ class Tuning:
     """Then it settles where this share succeeds: at full pace, and at rest."""
     stride_db: float = 1.0
     """How far apart its moves after a success and after a failure are, at full pace."""
+    stride_exponent: float = 1.0
+    """They shrink as the pace to this power."""
     sure_loss: float = 0.3
     sure_strides: float = 2.0
     """A success with a loss under `sure_loss` has room to spare, and counts this many times."""
@@ -76,6 +78,7 @@ CHANNEL = Tuning(
     opening_db=6.0,
     arrival_share=0.3,
     stride_db=0.35,
+    stride_exponent=0.5,
     sure_strides=1.5,
     regress_db=3.0,
     hurried_steps=250,
