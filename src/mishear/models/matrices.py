@@ -32,7 +32,8 @@ class Matrix:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        rows = rows.to(self._dtype).contiguous()
+        # A cast rearranges in the same copy. Without one, `to` may leave the layout as it is.
+        rows = rows.to(self._dtype, memory_format=torch.contiguous_format).contiguous()
         if not self._packed:
             return torch.nn.functional.linear(rows, self._weight).float()
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
