@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any
 
 import torch
@@ -85,17 +86,14 @@ class GuardDuty:
 
     def calibrate(self, original: Tensor, channel: Channel | None, draws: Generator) -> None:
         """Find how well it reads the original through the channel, unless the budget is tiny."""
-        with torch.no_grad():
-            copies = (
-                channel(original.expand(_USUAL_DRAWS, -1), draws) if channel else original[None]
-            )
+        copies = channel(original.expand(_USUAL_DRAWS, -1), draws) if channel else original[None]
         passes = FORWARD_PASSES * len(copies) * self._view.passes(copies.shape[1])
         if not self._ledger.affords(passes / _MOST_CALIBRATION_SHARE):
             return
         self._ledger.charge(passes)
         asked = self._guard.target, self._goal.loss, False
         replies = read_all([Query(self._view, copy, *asked) for copy in copies])
-        self.state.usual_loss = sorted(reply.loss for reply in replies.values())[-2:][0]
+        self.state.usual_loss = min(nlargest(2, (reply.loss for reply in replies.values())))
 
     @property
     def check_passes(self) -> float:
