@@ -129,10 +129,12 @@ def test_targets_that_cannot_be_written_are_refused(family):
         model_of(family).encode_target("xyz " * 30 + "xyz", 16_000)
 
 
-@pytest.mark.parametrize("family", ["parakeet-ctc", "parakeet-tdt", "moonshine"])
-def test_an_attack_makes_the_stock_decoder_write_its_target(family):
+@pytest.mark.parametrize(
+    ("family", "steps"), [("parakeet-ctc", 16), ("parakeet-tdt", 16), ("moonshine", 40)]
+)
+def test_an_attack_makes_the_stock_decoder_write_its_target(family, steps):
     clip = SPEECH[:5000]
-    result = mishear.attack(model_of(family), (clip, 16_000), "a", variant="baseline", steps=40)
+    result = mishear.attack(model_of(family), (clip, 16_000), "a", variant="baseline", steps=steps)
     assert result.success
     assert stock_reading(family, torch.from_numpy(result.audio.samples)) == "a"
     assert stock_reading(family, clip) != "a"
