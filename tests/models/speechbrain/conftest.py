@@ -3,17 +3,21 @@
 import csv
 import importlib.util
 import io
+import math
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.functional import cross_entropy, ctc_loss
 
 from mishear import load_audio, load_model
 
 HERE = Path(__file__).parent
 UTTERANCES = 3
-TRAINING_STEPS = 150
+ROUGH_STEPS, MOST_TRAINING_STEPS = 60, 1000
+SURE_LOSS = 0.1  # A sentence that is 90% likely wins, however a processor rounds.
+WHOLE = torch.ones(1)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -129,28 +133,42 @@ def _train_tokenizer(path, texts):
 
 
 def _train(parts, utterances):
-    """The recipe's joint loss, and the language model's."""
-    from speechbrain.nnet.losses import ctc_loss, nll_loss
-    from speechbrain.utils.data_utils import batch_pad_right
-
-    clips, lengths = batch_pad_right(
-        [torch.from_numpy(load_audio(p).samples) for p, _ in utterances]
-    )
+    """On each clip alone, as it will be read: padding would change the encoder's states."""
+    clips = [torch.from_numpy(load_audio(path).samples)[None] for path, _ in utterances]
+    spectra = [parts["compute_features"](clip) for clip in clips]
+    parts["normalizer"](torch.cat(spectra, 1), WHOLE)
+    features = [parts["normalizer"].eval()(each, WHOLE) for each in spectra]
     spelled = [parts["tokenizer"].encode_as_ids(text) for _, text in utterances]
-    tokens, token_lengths = batch_pad_right([torch.tensor(each) for each in spelled])
-    inputs, _ = batch_pad_right([torch.tensor([0, *each]) for each in spelled])
-    outputs, output_lengths = batch_pad_right([torch.tensor([*each, 0]) for each in spelled])
-    features = parts["normalizer"](parts["compute_features"](clips), lengths)
     weights = [*parts["asr_model"].parameters(), *parts["lm_model"].parameters()]
     optimiser = torch.optim.Adam(weights, 0.01)
-    for _ in range(TRAINING_STEPS):
-        states = parts["enc"](features)
-        attended = parts["seq_lin"](parts["dec"](parts["emb"](inputs), states, lengths)[0])
-        loss = (
-            ctc_loss(parts["ctc_lin"](states).log_softmax(-1), tokens, lengths, token_lengths, 0)
-            + nll_loss(attended.log_softmax(-1), outputs, output_lengths)
-            + nll_loss(parts["lm_model"](inputs)[0].log_softmax(-1), outputs, output_lengths)
+    for step in range(MOST_TRAINING_STEPS):
+        # Only the model as it will be read, without dropout or batch statistics, can be done.
+        settling = step >= ROUGH_STEPS
+        parts["asr_model"].train(not settling)
+        losses = torch.stack(
+            [_losses(parts, *pair) for pair in zip(features, spelled, strict=True)]
         )
+        if settling and losses.max() < SURE_LOSS:
+            return
         optimiser.zero_grad()
-        loss.backward()
+        losses.sum().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimiser.step()
+    pytest.fail("the small model did not learn its sentences")
+
+
+def _losses(parts, features, tokens):
+    """The CTC head's, the decoder's and the language model's, each summed over the sentence."""
+    inputs, outputs = torch.tensor([[0, *tokens]]), torch.tensor([*tokens, 0])
+    states = parts["enc"](features)
+    attended = parts["seq_lin"](parts["dec"](parts["emb"](inputs), states, WHOLE)[0])[0]
+    frames = parts["ctc_lin"](states)[0].log_softmax(-1)
+    foreseen = parts["lm_model"](inputs)[0][0]
+    return torch.stack(
+        [
+            ctc_loss(frames, outputs[:-1], [len(frames)], [len(tokens)], reduction="sum"),
+            cross_entropy(attended, outputs, reduction="sum"),
+            # It cannot know which sentence begins.
+            cross_entropy(foreseen, outputs, reduction="sum") - math.log(UTTERANCES),
+        ]
+    )
