@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import mishear
 from mishear.models.base import SearchOptions
-from mishear.models.damping import Shares, damp, damped_gradient
+from mishear.models.damping import CLOSE_SHARES, Shares, damp, damped_gradient
 from mishear.models.traits import has_damped_gradient
 
 SHARES = Shares(attention=0.25, other=0.5)
@@ -103,6 +103,15 @@ def test_every_branch_of_wavlm_is_found():
     assert damp(network.eval()(audio).last_hidden_state, audio) == 1 + 2 * 2
 
 
+@pytest.mark.parametrize("attention", [attend, fused])
+def test_a_share_may_flow_through_the_attentions_weights(attention):
+    x = randn(1, 5, 6).requires_grad_()
+    output = x + attention(x)
+    damp(output, x, Shares(attention=0.25, weights=0.5))
+    expected = x + share_of(attend(x, lambda rows: share_of(rows, 0.5)), 0.25)
+    torch.testing.assert_close(gradient(output, x), gradient(expected, x))
+
+
 def test_a_users_function_is_damped_if_it_is_residual(toy_model, toy_clip):
     tones, mix = toy.Tones().eval(), randn(len(toy.VOCABULARY), len(toy.VOCABULARY)) / 5
 
@@ -113,13 +122,15 @@ def test_a_users_function_is_damped_if_it_is_residual(toy_model, toy_clip):
 
         return mishear.CtcModel(logits, toy.VOCABULARY)
 
-    def slope(model, steered):
+    def slope(model, *options):
         clip = torch.from_numpy(toy_clip.samples).requires_grad_()
-        view = model.search_views(SearchOptions("float32", steered))[0]
+        view = model.search_views(SearchOptions("float32", *options))[0]
         return torch.autograd.grad(view([clip], [(5, 6)]).losses.sum(), clip)[0]
 
     assert has_damped_gradient(residual(1.0))
     found, expected = slope(residual(1.0), True), slope(residual(Shares().other), False)
+    assert (found - expected).norm() < 1e-4 * expected.norm()
+    found, expected = slope(residual(1.0), True, True), slope(residual(CLOSE_SHARES.other), False)
     assert (found - expected).norm() < 1e-4 * expected.norm()
     assert not has_damped_gradient(toy_model)
     assert torch.equal(slope(toy_model, True), slope(toy_model, False))

@@ -5,7 +5,7 @@ import transformers
 
 from mishear.models.base import SearchOptions, view_dtype
 from mishear.models.ctc import quick_layers
-from mishear.models.ctc.wav2vec2_tuned import EXACT, STEERING, TunedWav2Vec2
+from mishear.models.ctc.wav2vec2_tuned import CLOSE, EXACT, STEERING, TunedWav2Vec2
 from mishear.models.matrices import has_byte_products
 from mishear.models.search_copy import search_copy
 
@@ -126,14 +126,15 @@ class TestWithoutBfloat16:
         assert error(values, wanted_values) < 1e-5
         assert error(gradient, wanted_gradient) < 0.03
 
-    def test_wav2vec2_keeps_its_logits_and_nearly_its_gradient(self):
+    @pytest.mark.parametrize("damping", [STEERING, CLOSE])
+    def test_wav2vec2_keeps_its_logits_and_nearly_its_gradient(self, damping):
         sizes = {"hidden_size": 32, "intermediate_size": 48, "conv_dim": (16,) * 7}
         config = transformers.Wav2Vec2Config(**sizes, num_hidden_layers=2, num_attention_heads=2)
         network, clip = transformers.Wav2Vec2ForCTC(config).eval(), torch.randn(9000)
 
         def searched(dtype):
             tuned = TunedWav2Vec2(network, False, dtype)
-            return both_ways(lambda samples: tuned([samples], STEERING)[0], clip)
+            return both_ways(lambda samples: tuned([samples], damping)[0], clip)
 
         logits, gradient = searched(torch.int8)
         assert error(logits, network(clip[None]).logits[0]) < 1e-4

@@ -23,11 +23,13 @@ class NumericalFailure(InputError):
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What a search allows its view. A recogniser may ignore either."""
+    """What a search allows its view. A recogniser may ignore any of it."""
 
     precision: Precision = "auto"
     steered: bool = False
     """The gradient need not be the loss's own, if another direction lowers the loss sooner."""
+    closely: bool = False
+    """A steered search is taking short steps, and wants a direction nearer to the loss's own."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 The true gradient is dominated by paths through many branches, which hold only for a tiny step.
 Letting only a share of it through each branch gives a direction that holds much further. This is
-the Skip Gradient Method of Wu et al., "Skip Connections Matter".
+the Skip Gradient Method of Wu et al., "Skip Connections Matter". That direction is also
+biased, which tells once steps are short, so a search may then ask for larger shares.
 
 Branches are found in the graph that autograd records, so names and classes do not matter: a
 residual sum is an addition of a value to something computed from it through weights. Only that
@@ -20,6 +21,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
 
+from mishear.models.base import SearchOptions
+
 _Gradients: TypeAlias = tuple[Tensor | None, ...]
 _KINDS = {
     "sum": "^AddBackward",
@@ -35,12 +38,14 @@ class Shares:
     """How much of the gradient flows back through a branch."""
 
     attention: float = 0.55
-    """Through its values. None flows through its weights, which also saves their products."""
     other: float = 0.65
     """Feed-forward, convolutional and recurrent branches."""
+    weights: float = 0.0
+    """Of the attention's share, what flows through its weights. None saves their products."""
 
 
 USUAL_SHARES = Shares()
+CLOSE_SHARES = Shares(attention=0.8, other=0.85, weights=0.6)
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,13 @@ def damp(output: Tensor, source: Tensor, shares: Shares = USUAL_SHARES) -> int:
         count, within_branches = count + 1, within_branches | branch
     for node in attending:
         if places[node].bit & within_branches:
-            node.register_hook(_values_only)
+            node.register_hook(partial(_scale_weights, shares.weights))
     return count
+
+
+def damp_as_asked(output: Tensor, source: Tensor, options: SearchOptions) -> None:
+    if options.steered:
+        damp(output, source, CLOSE_SHARES if options.closely else USUAL_SHARES)
 
 
 @contextmanager
@@ -141,6 +151,9 @@ def _scale(side: int, share: float, gradients: _Gradients, _: _Gradients) -> _Gr
     )
 
 
-def _values_only(gradients: _Gradients, _: _Gradients) -> _Gradients:
+def _scale_weights(share: float, gradients: _Gradients, _: _Gradients) -> _Gradients:
     """Autograd skips the products behind a gradient of None. A softmax has no values."""
-    return tuple(each if index == _VALUES else None for index, each in enumerate(gradients))
+    return tuple(
+        each if index == _VALUES or each is None else share * each if share else None
+        for index, each in enumerate(gradients)
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mishear.errors import InputError
 from mishear.models.base import FORWARD_PASSES, Reading, SearchOptions, SearchView, search_dtype
-from mishear.models.damping import damp
+from mishear.models.damping import damp_as_asked
 from mishear.models.generation import GENERATE_SETTINGS, effective, recorded
 from mishear.models.network import Network, NetworkModel, generated_tokens
 from mishear.models.vocabulary import Vocabulary
@@ -56,16 +56,15 @@ class EncoderDecoder(NetworkModel):
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         dtype = search_dtype(options.precision, self._network.device)
-        return [_EncoderDecoderView(self, dtype, options.steered)]
+        return [_EncoderDecoderView(self, dtype, options)]
 
     def read(
-        self, clip: Tensor, target: Sequence[int], dtype: torch.dtype, steered: bool
+        self, clip: Tensor, target: Sequence[int], dtype: torch.dtype, options: SearchOptions
     ) -> tuple[Tensor, str]:
         """The teacher-forced loss of `target`, and what the decoder writes when left to itself."""
         module, device = self._network.for_search(dtype), self._network.device
         encoded = module.get_encoder()(**self._network.front_end(clip[None].to(device)))
-        if steered:
-            damp(encoded.last_hidden_state, clip)
+        damp_as_asked(encoded.last_hidden_state, clip, options)
         # Twice the target's length leaves room for another spelling, and cuts a runaway short.
         settings = self._generating(min(self._most_tokens, 2 * len(target) + 8))
         states = type(encoded)(**encoded)  # A beam search writes into what it is given.
@@ -96,12 +95,12 @@ class EncoderDecoder(NetworkModel):
 class _EncoderDecoderView:
     model: EncoderDecoder
     dtype: torch.dtype
-    steered: bool
+    options: SearchOptions
     batch_samples = 0
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         pairs = zip(clips, targets, strict=True)
-        found = [self.model.read(*pair, self.dtype, self.steered) for pair in pairs]
+        found = [self.model.read(*pair, self.dtype, self.options) for pair in pairs]
         return Reading(torch.stack([loss for loss, _ in found]), [text for _, text in found])
 
     def passes(self, samples: int) -> float:

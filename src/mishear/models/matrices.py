@@ -22,21 +22,25 @@ def has_byte_products(device: torch.device) -> bool:
 class Matrix:
     """In the precision of its weight, on any device."""
 
-    def __init__(self, weight: Tensor) -> None:
+    def __init__(self, weight: Tensor, usual_rows: int = _USUAL_ROWS) -> None:
         has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
         self._packed = has_onednn and (
             weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
         )
         self._weight, self._dtype = weight, weight.dtype
         if self._packed:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), usual_rows)
 
     def __call__(self, rows: Tensor) -> Tensor:
         # A cast rearranges in the same copy. Without one, `to` may leave the layout as it is.
         rows = rows.to(self._dtype, memory_format=torch.contiguous_format).contiguous()
+        return self.product(rows).float()
+
+    def product(self, rows: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Of rows that have the weight's precision, and in that precision."""
         if not self._packed:
-            return torch.nn.functional.linear(rows, self._weight).float()
-        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
+            return torch.nn.functional.linear(rows, self._weight, bias)
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
 
 
 class ByteMatrix:

@@ -61,7 +61,7 @@ class _FrozenLinear(nn.Module):
 
     @cached_property
     def transposed(self) -> Matrix | ByteMatrix:
-        """Never made for the layers that a damped gradient does not reach."""
+        """Not made for the layers that a damped gradient does not reach."""
         weight = self.weight.flatten(1).T
         return ByteMatrix(weight) if self._dtype == torch.int8 else Matrix(weight.to(self._dtype))
 

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mishear.models.base import SearchOptions
 from mishear.models.ctc.model import ClipLogits, CtcModel
-from mishear.models.ctc.wav2vec2_tuned import EXACT, STEERING, TunedWav2Vec2, is_tunable
+from mishear.models.ctc.wav2vec2_tuned import CLOSE, EXACT, STEERING, TunedWav2Vec2, is_tunable
 from mishear.models.front_ends import stock_inputs
 from mishear.models.network import Network, NetworkModel
 from mishear.models.sample_speech import sample_speech
@@ -40,13 +41,14 @@ class HuggingFaceCtc(NetworkModel, CtcModel):
         network = self._network
         return self._logits(network.stock, stock_inputs(network.extractor, clip, network.device))
 
-    def _search_logits(self, dtype: torch.dtype, steered: bool) -> ClipLogits:
+    def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
         stock = self._network.stock
         if not is_tunable(stock.config):
-            return super()._search_logits(dtype, steered)
+            return super()._search_logits(dtype, options)
         if dtype not in self._tuned:
             self._tuned[dtype] = TunedWav2Vec2(stock, self._network.extractor.do_normalize, dtype)
-        return partial(self._tuned[dtype], damping=STEERING if steered else EXACT)
+        steering = CLOSE if options.closely else STEERING
+        return partial(self._tuned[dtype], damping=steering if options.steered else EXACT)
 
     def _differentiable_logits(self, batch: Tensor, dtype: torch.dtype) -> Tensor:
         inputs = self._network.front_end(batch.to(self._device))

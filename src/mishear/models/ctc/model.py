@@ -23,7 +23,7 @@ from mishear.models.base import (
     view_dtype,
 )
 from mishear.models.ctc.loss import ctc_losses, frames_needed
-from mishear.models.damping import damp
+from mishear.models.damping import damp, damp_as_asked
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import weights_digest
@@ -133,7 +133,7 @@ class CtcModel:
         return self._exact_logits(clip).log_softmax(-1).cpu()
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        logits = self._search_logits(view_dtype(options, self._device), options.steered)
+        logits = self._search_logits(view_dtype(options, self._device), options)
         return [CtcView(logits, self._alphabet, batch_samples_for(self._device))]
 
     def _frames(self, samples: int) -> int:
@@ -152,14 +152,13 @@ class CtcModel:
     def _stock_logits(self, clip: Tensor) -> Tensor:
         return self._function(clip[None].to(self._device, torch.float32))
 
-    def _search_logits(self, dtype: torch.dtype, steered: bool) -> ClipLogits:
+    def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
             rows: list[Tensor] = []
             for _, equally_long in itertools.groupby(clips, len):
                 batch = torch.stack(list(equally_long))
                 found = self._differentiable_logits(batch, dtype)
-                if steered:
-                    damp(found, batch)
+                damp_as_asked(found, batch, options)
                 rows += found
             return rows
 

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mishear.models.matrices import ByteMatrix, has_byte_products
+from mishear.models.matrices import ByteMatrix, Matrix, has_byte_products
 
+_USUAL_FRAMES = 128
 _CACHED_FRAMES = 768  # Their products stay in the cache, and in memory that is already mapped.
 
 
@@ -57,17 +58,17 @@ class _QuickLayer(nn.Module):
 class QuickLinear(_QuickLayer):
     def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__(layer, dtype)
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(self._weight.to(dtype), 128)
+        self._matrix = Matrix(self._weight.to(dtype), _USUAL_FRAMES)
 
     def values(self, hidden: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(hidden, self._packed, self._bias, "none", [], "")
+        return self._matrix.product(hidden, self._bias)
 
     def gradient(self, gradient: Tensor, frames: int) -> Tensor:
         return self._transposed(gradient)
 
     @cached_property
     def _transposed(self) -> ByteMatrix:
-        """Made at first use: a steered gradient never reaches the queries and keys."""
+        """Made at first use: a fully damped gradient never reaches the queries and keys."""
         return ByteMatrix(self._weight.T)
 
 
@@ -91,13 +92,30 @@ class _PackedFilters:
         return image.squeeze(self._flat_axis).mT
 
 
+class _AdjoiningFilters:
+    """Windows that neither overlap nor leave gaps are the rows of one product."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._size, self._matrix = weight.shape[-1], Matrix(weight.mT.flatten(1), _USUAL_FRAMES)
+
+    def __call__(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
+        rows = hidden.unfold(1, self._size, self._size).mT.flatten(2).contiguous()
+        return self._matrix.product(rows, bias)
+
+
+def _strided_filters(weight: Tensor, stride: int) -> _AdjoiningFilters | _PackedFilters:
+    # With AVX2, oneDNN would rearrange adjoining ones at every call, at ten times their cost.
+    adjoining = weight.shape[-1] == stride
+    return _AdjoiningFilters(weight) if adjoining else _PackedFilters(weight, stride, 1)
+
+
 class QuickStrided(_QuickLayer):
     """A convolution of the feature encoder, which has neither padding nor groups."""
 
     def __init__(self, conv: nn.Conv1d, dtype: torch.dtype) -> None:
         super().__init__(conv, dtype)
         self._stride = conv.stride[0]
-        self._filters = _PackedFilters(self._weight.to(dtype), self._stride, 1)
+        self._filters = _strided_filters(self._weight.to(dtype), self._stride)
         self._transposed = ByteMatrix(self._weight.permute(2, 1, 0).flatten(0, 1))
 
     def values(self, hidden: Tensor) -> Tensor:

@@ -43,6 +43,7 @@ class Damping:
 
 EXACT = Damping()
 STEERING = Damping(attention_weights=0.0, attention_values=0.55, feed_forward=0.7, position=0.5)
+CLOSE = Damping(attention_weights=0.5, attention_values=0.8, feed_forward=0.85, position=0.75)
 
 
 def is_tunable(config: Any) -> bool:

@@ -20,7 +20,7 @@ from mishear.models.base import (
 )
 from mishear.models.ctc.loss import ctc_losses, frames_needed
 from mishear.models.ctc.model import Alphabet, CtcView
-from mishear.models.damping import damp
+from mishear.models.damping import damp, damp_as_asked
 from mishear.models.decoding_cost import decoding_passes
 from mishear.models.decoding_view import DecodingView
 from mishear.models.sample_speech import sample_speech
@@ -76,7 +76,7 @@ class SpeechBrainModel:
             return FORWARD_PASSES
         clip = sample_speech(self.rate).requires_grad_()
         tokens = (1,) * 10  # Any tokens take the same time.
-        view = self._views(steered=False)[0]
+        view = self._views(SearchOptions())[0]
         with torch.enable_grad():
             return decoding_passes(
                 f"{self._hyperparams}\n{self._device.type}",
@@ -120,18 +120,18 @@ class SpeechBrainModel:
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         """A beam search may overturn the best tokens: ask for a clear lead, and at last run it."""
-        views = self._views(options.steered)
+        views = self._views(options)
         return views if self._greedy else [*views, DecodingView(views[0], self)]
 
-    def _views(self, steered: bool) -> list[SearchView]:
+    def _views(self, options: SearchOptions) -> list[SearchView]:
         if head := self._attention:
             leads = (0.0, _CLEAR_LEAD)
             return [
-                _AttentionView(functools.partial(self._read, head, each, steered)) for each in leads
+                _AttentionView(functools.partial(self._read, head, each, options)) for each in leads
             ]
 
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
-            return [self._encode(clip, steered)[0].cpu() for clip in clips]
+            return [self._steered_states(clip, options)[0].cpu() for clip in clips]
 
         return [CtcView(logits, self._alphabet, batch_samples=0)]
 
@@ -141,22 +141,29 @@ class SpeechBrainModel:
         count = self.log_probs(sample_speech(self.rate)).shape[-1]
         return Alphabet(self._vocabulary.texts(count), self._ctc.blank % count)
 
-    def _encode(self, clip: Tensor, steered: bool = False) -> Tensor:
+    def _encode(self, clip: Tensor) -> Tensor:
         # cuDNN has no backward pass for a recurrent layer in eval mode.
         with torch.backends.cudnn.flags(enabled=False):
-            states = self._asr.encode_batch(clip[None], torch.ones(1))
-        if steered:
-            damp(states, clip)
+            return self._asr.encode_batch(clip[None], torch.ones(1))
+
+    def _steered_states(self, clip: Tensor, options: SearchOptions) -> Tensor:
+        states = self._encode(clip)
+        damp_as_asked(states, clip, options)
         return states
 
     def _check_states(self, encoder: Any, audio: Any, states: Tensor) -> None:
         require_finite(states, self.name)
 
     def _read(
-        self, head: AttentionHead, lead: float, steered: bool, clip: Tensor, tokens: Sequence[int]
+        self,
+        head: AttentionHead,
+        lead: float,
+        options: SearchOptions,
+        clip: Tensor,
+        tokens: Sequence[int],
     ) -> tuple[Tensor, str]:
         """The training loss, and the best tokens once the target's are set back by `lead`."""
-        states = self._encode(clip, steered)
+        states = self._steered_states(clip, options)
         inputs = torch.tensor([[head.start, *tokens]], device=self._device)
         with torch.backends.cudnn.flags(enabled=False):
             logits = head.logits(inputs, states)[0].cpu()

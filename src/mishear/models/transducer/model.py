@@ -15,7 +15,7 @@ from mishear.models.base import (
     value_dtype,
     view_dtype,
 )
-from mishear.models.damping import damp
+from mishear.models.damping import damp_as_asked
 from mishear.models.network import Network, NetworkModel
 from mishear.models.transducer.heads import Heads, Tokens
 from mishear.models.vocabulary import Vocabulary
@@ -48,14 +48,14 @@ class Transducer(NetworkModel):
         network = self._network
         dtype = view_dtype(options, network.device)
         heads = Heads(network.for_search(value_dtype(dtype)))
-        return [_TransducerView(network, dtype, options.steered, heads, self._vocabulary)]
+        return [_TransducerView(network, dtype, options, heads, self._vocabulary)]
 
 
 @dataclass(frozen=True)
 class _TransducerView:
     network: Network
     dtype: torch.dtype
-    steered: bool
+    options: SearchOptions
     heads: Heads
     vocabulary: Vocabulary
     batch_samples = 0
@@ -80,6 +80,5 @@ class _TransducerView:
     def _frames(self, clip: Tensor) -> Tensor:
         inputs = self.network.front_end(clip[None].to(self.network.device))
         encoded = self.network.for_search(self.dtype).get_audio_features(**inputs).pooler_output
-        if self.steered:
-            damp(encoded, clip)
+        damp_as_asked(encoded, clip, self.options)
         return encoded[0, : self.network.valid_frames(inputs)]
