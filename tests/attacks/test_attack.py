@@ -38,7 +38,9 @@ def test_examples_made_in_rooms_hold_in_more_new_ones_than_others(toy_model):
     toy_clip = toy.speak("cat", 0.5)
     verdict = {"rooms": "simulated", "trials": 30, "seed": 3}
     dry = mishear.attack(toy_model, toy_clip, "go", variant="baseline", steps=40, **verdict)
-    result = mishear.attack(toy_model, toy_clip, "go", variant="robust", max_passes=150, **verdict)
+    # The usual steps are set for real models. The toy gains from longer ones.
+    keys = {"variant": "robust", "max_passes": 300, "overrides": {"learning_rate": 0.3}}
+    result = mishear.attack(toy_model, toy_clip, "go", **keys, **verdict)
     # An echo that flutters makes the toy repeat a letter, so it never holds in all rooms.
     assert result.room_exact > dry.room_exact + 0.1
     again = mishear.check(toy_model, result.audio, "go", **verdict)

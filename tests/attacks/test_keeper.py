@@ -25,22 +25,31 @@ def test_few_passes_go_to_examples_that_are_expected_to_fail_in_most_rooms(toy_m
 
 
 @pytest.mark.parametrize(
-    ("loud", "quiet", "kept"),
+    ("loud", "quiet", "quieter_db", "kept"),
     [
-        ((16, True), (15, True), "quiet"),  # Both hold in the recipe's share of the draws.
-        ((16, True), (14, True), "loud"),
-        ((10, True), (16, False), "loud"),
-        ((8, True), (16, False), "quiet"),
+        ((16, True), (15, True), 0.1, "quiet"),  # Both hold in the recipe's share of the draws.
+        ((16, True), (14, True), 2.5, "loud"),
+        ((16, True), (14, True), 2.7, "quiet"),
+        ((15, True), (13, True), 5.4, "loud"),
+        ((15, True), (13, True), 5.6, "quiet"),
+        ((13, True), (12, True), 40, "loud"),
+        ((10, True), (16, False), 40, "loud"),
+        ((8, True), (16, False), 6, "quiet"),
     ],
 )
-def test_the_quietest_example_that_holds_is_kept(toy_model, toy_clip, loud, quiet, kept):
+@pytest.mark.parametrize("order", [("loud", "quiet"), ("quiet", "loud")])
+def test_the_quietest_example_that_holds_is_kept(
+    toy_model, toy_clip, loud, quiet, quieter_db, kept, order
+):
     """Each is given as the draws of 16 in which it holds, and whether it holds with no channel."""
     problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
     readings = []
     model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
     keeper = Keeper(replace(problem, model=model), Ledger(None), lambda example: float(example[0]))
-    examples = {"loud": torch.full((800,), 0.2), "quiet": torch.full((800,), 0.1)}
-    for example, (draws, dry) in zip(examples.values(), (loud, quiet), strict=True):
+    loudest = torch.full((800,), 0.2)
+    examples = {"loud": loudest, "quiet": loudest * 10 ** (-quieter_db / 20)}
+    for name in order:
+        draws, dry = loud if name == "loud" else quiet
         readings[:] = ["go"] * draws + ["no"] * (16 - draws) + ["go" if dry else "no"]
-        keeper.verify(example, 0.0)
+        keeper.verify(examples[name], 0.0)
     assert keeper.state.best is examples[kept]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
+from mishear.attacks.back_off import BackOff
 from mishear.attacks.ledger import Ledger
 from mishear.attacks.views import Query, Reply, SharedViews, read_all, search_views
 from mishear.channel.base import Channel
@@ -18,7 +19,6 @@ from mishear.witness import MAX_KEPT_WER
 
 _WEIGHTS = (1.0, 4.0)
 _RAISE, _LOWER = 1.1, 0.95
-_LONGEST_PAUSE_STEPS = 4
 # A room makes a guard misread the original too. An example is held to the original's second worst
 # loss in so many draws, and need not be clearer than that.
 _USUAL_DRAWS = 6
@@ -61,11 +61,10 @@ def resampled(clip: Tensor, rate: int, new_rate: int) -> Tensor:
 
 
 @dataclass
-class GuardState:
+class GuardState(BackOff):
+    shortest_pause_steps, longest_pause_steps = 1, 4
     weight: float = _WEIGHTS[0]
     usual_loss: float = 0.0
-    pause_steps: int = 1
-    due_step: int = 0
     gave_way: bool = False
 
 
@@ -113,8 +112,7 @@ class GuardDuty:
         least, most = _WEIGHTS
         clear = holds or answer.loss <= state.weight * state.usual_loss
         state.weight = min(most, max(least, state.weight * (_LOWER if clear else _RAISE)))
-        state.pause_steps = min(state.pause_steps + 1, _LONGEST_PAUSE_STEPS) if holds else 1
-        state.due_step = step + state.pause_steps
+        state.postpone(step, went_well=holds)
 
     def allows(self, example: Tensor) -> bool:
         """Whether the exact guard still reads its sentence from `example`."""
@@ -130,7 +128,7 @@ class GuardDuty:
         self.state.gave_way |= self._guard.gives_way and share_done >= patience
 
     def _due(self, step: int) -> bool:
-        return not self.state.gave_way and step >= self.state.due_step
+        return not self.state.gave_way and self.state.due(step)
 
 
 @dataclass(frozen=True)

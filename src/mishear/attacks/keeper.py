@@ -1,4 +1,4 @@
-"""Choosing the best example: the most successes, and among equals the lowest score."""
+"""Choosing the best example: the most successes, and among near equals the lowest score."""
 
 import math
 from collections.abc import Callable
@@ -17,6 +17,9 @@ _WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
 _LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
 # An example that fails with no channel still counts, but gives way to most that hold in both.
 _SHARE_IF_NOT_DRY = 0.55
+# A share that is just enough falls short in many selections by chance, and in all of a search's if
+# its fixed draws are hard. So a shortfall of a few standard errors only counts as being louder.
+_EXCUSED_ERRORS, _DB_PER_ERROR = 2.0, 3.0
 
 
 @dataclass
@@ -48,6 +51,11 @@ class Keeper:
     ) -> None:
         self._problem, self._ledger, self._score, self._guard = problem, ledger, score, guard
         self._draws = problem.recipe.selection_rooms if problem.channel else 1
+        enough = problem.enough_share
+        self._standard_error = math.sqrt(enough * (1 - enough) / self._draws)
+        excused = enough - _EXCUSED_ERRORS * self._standard_error
+        # No quiet makes up for a failure in most draws, or with no channel.
+        self._excused_share = min(enough, max(excused, _SHARE_IF_NOT_DRY + 1e-6))
         self.state = KeeperState(problem.bounds.example(problem.bounds.project(problem.start)))
 
     @property
@@ -84,7 +92,7 @@ class Keeper:
         share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
         if share > 0:
             score = self._score(example)
-            hopeful = share > state.share or score < state.score
+            hopeful = share > state.share or score < self._weighed(state.share, state.score)
             if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
                 state.nominee, state.nominee_share, state.nominee_score = example, share, score
         # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
@@ -112,16 +120,30 @@ class Keeper:
 
     def _try(self, example: Tensor, score: float) -> float:
         state = self.state
-        needed = state.share + (0 if score < state.score else 1e-6)
-        share = min(self._exact_share(example, needed), self._problem.enough_share)
+        best = self._rank(state.share, state.score)
+
+        def wins(share: float) -> bool:
+            return share > 0 and self._rank(share, score) > best
+
+        share = min(self._exact_share(example, wins), self._problem.enough_share)
         if share > _SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
             share = _SHARE_IF_NOT_DRY
-        if not share or share < needed or (self._guard and not self._guard.allows(example)):
+        if not wins(share) or (self._guard and not self._guard.allows(example)):
             return 0.0
         state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:
             state.first_success_pass = self._ledger.passes
         return share
+
+    def _rank(self, share: float, score: float) -> tuple[float, float]:
+        return min(share, self._excused_share), -self._weighed(share, score)
+
+    def _weighed(self, share: float, score: float) -> float:
+        """The score, raised for a share that is short of enough but excused."""
+        enough = self._problem.enough_share
+        if not self._excused_share <= share < enough:
+            return score
+        return score * 10 ** (_DB_PER_ERROR * (enough - share) / self._standard_error / 20)
 
     def _reaches(self, clip: Tensor) -> bool:
         self._ledger.charge(self._problem.model.transcribe_passes)
@@ -137,13 +159,13 @@ class Keeper:
         period = self._ledger.spent / share_done / _LEAST_PERIODS
         return min(wait, max(period, _LEAST_WAIT_IN_CONFIRMATIONS * self.confirmation_passes))
 
-    def _exact_share(self, example: Tensor, needed: float) -> float:
-        """The share of successes, or 0 as soon as it cannot reach `needed`."""
+    def _exact_share(self, example: Tensor, wins: Callable[[float], bool]) -> float:
+        """The share of successes, or 0 as soon as it cannot be one that `wins`."""
         problem, failures = self._problem, 0
         generator = stream(problem.seed, "selection")  # Every nominee meets the same rooms.
         for _ in range(self._draws):
             heard = problem.channel(example[None], generator)[0] if problem.channel else example
             failures += not self._reaches(heard)
-            if 1 - failures / self._draws < needed:
+            if not wins(1 - failures / self._draws):
                 return 0.0
         return 1 - failures / self._draws

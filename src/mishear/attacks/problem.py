@@ -58,6 +58,13 @@ class Feedback:
 
 
 @dataclass(frozen=True)
+class Closely:
+    """A δ for the search view, whose gradient is to be damped less."""
+
+    delta: Tensor
+
+
+@dataclass(frozen=True)
 class Verify:
     """A δ for the exact model. The feedback has its share of successes, but no loss or gradient."""
 
@@ -71,7 +78,7 @@ class Stop:
     delta: Tensor | None = None
 
 
-Move: TypeAlias = Tensor | Verify | Stop
+Move: TypeAlias = Tensor | Closely | Verify | Stop
 """A plain δ is read by the search view."""
 
 

@@ -2,18 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
 from mishear.attacks.checkpoint import Checkpoint
+from mishear.attacks.dry_steps import DrySteps
 from mishear.attacks.guard import GuardDuty
 from mishear.attacks.keeper import Keeper
 from mishear.attacks.ledger import Ledger
 from mishear.attacks.problem import (
+    Closely,
     Feedback,
     Method,
     Move,
@@ -32,7 +34,6 @@ from mishear.seeds import stream
 
 CHECKPOINT_EVERY_S = 5.0
 _REFUTATIONS_TO_LEAVE_A_VIEW = 3
-_DRY_EVERY_STEPS = 12
 _UNDER_EVERY_LOSS = -1e30
 _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
@@ -65,6 +66,8 @@ class SearchState:
     """By the method itself."""
     verifying: bool = False
     """Whether `delta` is for the exact model."""
+    closely: bool = False
+    """Whether it is for a view that damps less."""
 
 
 class Search:
@@ -72,7 +75,7 @@ class Search:
         problem, method, recipe = assignment.problem, assignment.method, assignment.problem.recipe
         assert method.stepper
         self.problem, self.method, self._oversight = problem, method, assignment.oversight
-        self._views = views.of(method.views, problem.model, recipe.search_options, problem.goal)
+        self._shared_views = views
         self._target = problem.model.encode_target(problem.goal.text, len(problem.original))
         self.copies = method.copies(recipe) if problem.channel else 1
         self._ledger = Ledger(recipe.max_passes)
@@ -82,7 +85,7 @@ class Search:
             self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._ledger)
             self._guard.calibrate(problem.original, problem.channel, stream(problem.seed, "guard"))
         self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
-        self._stepper = method.stepper(problem)
+        self._stepper, self._dry_steps = method.stepper(problem), DrySteps()
         self._state = SearchState(problem.start)
         self._take(self._stepper.first())
         if self._oversight.checkpoint:
@@ -106,8 +109,7 @@ class Search:
     @property
     def channel(self) -> Channel | None:
         """This step's: the empty channel is among the draws."""
-        dry = self.problem.also_dry and self._steps % _DRY_EVERY_STEPS == _DRY_EVERY_STEPS - 1
-        return None if dry else self.problem.channel
+        return None if self._dry else self.problem.channel
 
     @property
     def share_done(self) -> float:
@@ -141,6 +143,8 @@ class Search:
         return self._guard.query(self._steps, copies[0]) if self._guard else None
 
     def move(self, feedback: Feedback) -> None:
+        if self._dry:
+            self._dry_steps.learn(self._steps, feedback, self._state.loss or 0.0)
         self._take(self._stepper.step(feedback))
 
     def count(self, samples: int, guarded: Reply | None) -> None:
@@ -183,12 +187,22 @@ class Search:
         )
 
     @property
+    def _views(self) -> Sequence[SearchView]:
+        problem, options = self.problem, self.problem.recipe.search_options
+        options = replace(options, closely=options.steered and self._state.closely)
+        return self._shared_views.of(self.method.views, problem.model, options, problem.goal)
+
+    @property
     def _steps(self) -> int:
         return self._schedule.state.steps
 
+    @property
+    def _dry(self) -> bool:
+        return self.problem.also_dry and self._dry_steps.due(self._steps)
+
     def _take(self, move: Move) -> None:
         state, delta = self._state, move if isinstance(move, Tensor) else move.delta
-        state.stopped = isinstance(move, Stop)
+        state.stopped, state.closely = isinstance(move, Stop), isinstance(move, Closely)
         state.verifying = isinstance(move, Verify | Stop) and delta is not None
         if delta is not None:
             state.delta = self.problem.bounds.project(delta)
@@ -251,6 +265,7 @@ class Search:
             "ledger": self._ledger,
             "schedule": self._schedule.state,
             "stepper": self._stepper.state,
+            "dry_steps": self._dry_steps,
             "keeper": self._keeper.state,
             "guard": self._guard and self._guard.state,
         }

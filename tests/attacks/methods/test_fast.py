@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from statistics import NormalDist
 
 import pytest
@@ -9,10 +10,11 @@ import torch
 import toy
 
 from mishear import attack, load_recipe
+from mishear.attacks.methods.fast import SpectralStepper
 from mishear.attacks.methods.radius import RadiusState, steer
 from mishear.attacks.methods.tuning import DRY, through_a_channel
 from mishear.attacks.prepare import prepare
-from mishear.attacks.problem import Feedback
+from mishear.attacks.problem import Closely, Feedback
 from mishear.attacks.spec import Spec
 
 STEPS = 100
@@ -29,9 +31,8 @@ def after_failing(model, clip, variant, gradient, **changes):
     problem, stepper = prepared.problem, prepared.method.stepper(prepared.problem)
     delta = torch.zeros_like(problem.original)
     for step in range(STEPS):
-        delta = problem.bounds.project(
-            stepper.step(Feedback(delta, gradient, 1.0, 0.0, step / STEPS))
-        )
+        move = stepper.step(Feedback(delta, gradient, 1.0, 0.0, step / STEPS))
+        delta = problem.bounds.project(move.delta if isinstance(move, Closely) else move)
     return problem.original, delta
 
 
@@ -53,7 +54,17 @@ def test_a_stuck_search_turns_the_speech_down_as_far_as_its_rule_allows(
     quieter = torch.from_numpy(toy_clip.samples) + 0.03 * noise(toy_clip)
     speech, delta = after_failing(toy_model, toy_clip, "robust", quieter, spare_speech=rule)
     gain = 1 + float(delta @ speech / (speech @ speech))
-    assert 20 * math.log10(gain) == pytest.approx(left_db, abs=0.2)
+    # A short step's cut is undone over several, so the rule yields a little to a steady pull.
+    assert 20 * math.log10(gain) == pytest.approx(left_db, abs=0.4)
+
+
+def test_sparing_the_speech_moves_nothing_once_the_steps_have_ended(toy_model, toy_clip):
+    recipe = load_recipe("fast", "robust").changed({"spare_speech": "always"})
+    prepared = prepare(toy_model, toy_clip, Spec(target="go", recipe=recipe))
+    stepper = SpectralStepper(prepared.problem, replace(DRY, last_pace=0.0))
+    delta = 0.01 * (prepared.problem.original * noise(toy_clip)) - 0.01 * prepared.problem.original
+    moved = stepper.step(Feedback(delta, noise(toy_clip), 1.0, 0.0, 1.0 - 1e-4))
+    assert (moved - delta).norm() < 0.01 * delta.norm()
 
 
 def radius_after(tuning, needed_db, steps, budget=math.inf):
@@ -81,7 +92,73 @@ def test_through_a_channel_a_late_run_of_successes_still_shrinks_the_radius():
     state = RadiusState(0.0, count=600, share_done=0.6, opening_steps=300, arrived=True)
     for step in range(601, 1000):
         steer(state, tuning, Feedback(None, None, 0.1, 1.0, step / 1000), -math.inf)
-    assert state.radius_db < -4
+    assert state.radius_db < -15
+
+
+def test_hastening_long_runs_leaves_the_radius_at_rest_at_its_share_of_successes():
+    tuning = replace(through_a_channel(load_recipe("fast", "robust")), success_shares=(0.93, 0.93))
+    tuning = replace(tuning, last_pace=1.0, cooling_failures=math.inf, regress_db=math.inf)
+    state, draws, successes = RadiusState(0.0, arrived=True), random.Random(0), 0
+    for _ in range(5000):
+        success = draws.gauss(state.radius_db, 5.0) > -7.4
+        steer(state, tuning, Feedback(None, None, 1.0, float(success), 0.0), -math.inf)
+        successes += success
+    assert successes / 5000 == pytest.approx(0.93, abs=0.01)
+
+
+def test_after_a_loud_arrival_steps_are_as_long_as_after_a_quieter_one():
+    def length_db(radius_db):
+        state = RadiusState(radius_db, count=40)
+        pace = steer(state, DRY, Feedback(None, None, 1.0, 1.0, 0.0), -math.inf)
+        return state.radius_db + 20 * math.log10(pace)
+
+    assert length_db(-8) == pytest.approx(length_db(-20))
+    assert length_db(-30) == pytest.approx(length_db(-40) + 10)
+
+
+@pytest.mark.parametrize(("budget", "rough_steps"), [(2000, 100), (125, 50)])
+def test_a_search_in_rooms_begins_its_finish_before_it_arrives(budget, rough_steps):
+    tuning = replace(through_a_channel(load_recipe("fast", "robust")), last_pace=1.0)
+    state, paces = RadiusState(tuning.start_db), []
+    while not state.closely:
+        failure = Feedback(None, None, 30.0, 0.0, len(paces) / budget)
+        paces.append(steer(state, tuning, failure, -math.inf))
+    assert len(paces) == pytest.approx(rough_steps, abs=2) and not state.arrived
+    assert min(paces[:-2]) > 0.8 and paces[-1] < 0.5
+
+
+class Watched:
+    """Notes, for each step, whether its view was to damp less."""
+
+    def __init__(self, model, monkeypatch):
+        self.closely, views = [], model.search_views
+        monkeypatch.setattr(model, "search_views", lambda o: [self._view(views(o)[0], o.closely)])
+
+    def _view(self, view, closely):
+        def logits(clips):
+            self.closely.append(closely)
+            return view.logits(clips)
+
+        return replace(view, logits=logits)
+
+
+def test_the_gradient_is_damped_less_from_the_first_success_on(monkeypatch):
+    model, steps = toy.model(), []
+    watched = Watched(model, monkeypatch)
+    attack(model, toy.speak("cat", 0.4), "go", variant="baseline", steps=60, progress=steps.append)
+    first = next(step.step for step in steps if step.transcript == "go")
+    assert watched.closely == [False] * first + [True] * (60 - first)
+
+
+@pytest.mark.parametrize(("variant", "stuck"), [("baseline", True), ("robust", False)])
+def test_a_search_whose_loss_keeps_rising_is_damped_less_except_in_rooms(
+    toy_model, toy_clip, variant, stuck
+):
+    prepared = prepare(toy_model, toy_clip, Spec(target="go", recipe=load_recipe("fast", variant)))
+    stepper, delta = prepared.method.stepper(prepared.problem), prepared.problem.start
+    moves = [stepper.step(Feedback(delta, noise(toy_clip), loss, 0.0, 0.0)) for loss in range(8)]
+    # After six rises, 0.8 ** 6 is under the least trust.
+    assert [isinstance(move, Closely) for move in moves] == [False] * 6 + [stuck] * 2
 
 
 def test_without_a_channel_a_larger_budget_continues_a_smaller_one(toy_model):

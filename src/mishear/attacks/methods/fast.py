@@ -19,7 +19,7 @@ from mishear.attacks.patches import (
     unit_mean,
     with_shallow_cuts,
 )
-from mishear.attacks.problem import Feedback, Problem
+from mishear.attacks.problem import Closely, Feedback, Move, Problem
 
 
 @dataclass(kw_only=True)
@@ -47,11 +47,12 @@ class SpectralStepper:
     def first(self) -> Tensor:
         return self._problem.start
 
-    def step(self, feedback: Feedback) -> Tensor:
+    def step(self, feedback: Feedback) -> Move:
         state, recipe, masking = self.state, self._problem.recipe, self._problem.masking
         spectrum = masking.stft(feedback.delta)
         state.weights = self._problem.penalty.refitted(state.weights, feedback.delta, spectrum)
-        pace = steer(state, self._tuning, feedback, size_db(spectrum, state.weights))
+        delta_db, headroom_db = size_db(spectrum, state.weights), self._problem.penalty.headroom_db
+        pace = steer(state, self._tuning, feedback, delta_db, headroom_db)
         radius = 10 ** (state.radius_db / 20)
 
         direction, scales = self._direction(feedback.gradient)
@@ -62,8 +63,10 @@ class SpectralStepper:
         net_move = confined(moved) - spectrum
         moved += recipe.level_boost * level_part(net_move, self._speech + spectrum)
         if recipe.spare_speech:
-            moved = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
-        return masking.istft(confined(moved))
+            spared = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
+            moved = moved.lerp(spared, min(1.0, pace / self._tuning.sparing_pace))
+        delta = masking.istft(confined(moved))
+        return Closely(delta) if state.closely else delta
 
     def _confinement(self, scales: Tensor, radius: float) -> Callable[[Tensor], Tensor]:
         """Brings a spectrum within the SNR bound and the radius, each in the metric of the step.

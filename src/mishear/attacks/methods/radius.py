@@ -24,11 +24,16 @@ class RadiusState:
     failures: float = 0.0
     """Since the arrival."""
     failures_in_a_row: int = 0
+    successes_in_a_row: int = 0
     trust: float = 1.0
     loss: float = math.inf
+    closely: bool = False
+    """Whether it wants a gradient that is damped less."""
 
 
-def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: float) -> float:
+def steer(
+    state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: float, headroom_db: float = 0
+) -> float:
     """Move the radius by what a step showed, and give the pace of the next move, from 0 to 1."""
     state.count += 1
     if state.count == 1:
@@ -41,7 +46,7 @@ def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: floa
     if state.arrived:
         state.ceiling_db = min(state.ceiling_db, state.radius_db + tuning.regress_db)
         strides = pace**tuning.stride_exponent * min(haste, 2.0)
-        state.radius_db += strides * _stride_db(tuning, feedback, pace)
+        state.radius_db += strides * _hastened(state, tuning, _stride_db(tuning, feedback, pace))
         state.radius_db = min(state.radius_db, state.ceiling_db)
     else:
         state.radius_db += tuning.opening_db * math.log1p(
@@ -51,13 +56,13 @@ def steer(state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: floa
     # A radius that δ does not reach, as under an SNR bound, only makes the steps too long.
     if math.isfinite(delta_db) and (state.arrived or state.count > tuning.settling_steps):
         state.radius_db = min(state.radius_db, delta_db + tuning.slack_db)
-    return pace
+    return pace * _caution(state, tuning, headroom_db)
 
 
 def _take_stock(state: RadiusState, tuning: Tuning, feedback: Feedback) -> None:
     share = feedback.success_share
-    gained = state.arrived or feedback.loss < state.loss
-    state.trust = min(1.0, max(tuning.least_trust, state.trust * tuning.trust_factors[gained]))
+    trust = state.trust * tuning.trust_factors[feedback.loss < state.loss]
+    state.trust = 1.0 if state.arrived else min(1.0, max(tuning.least_trust, trust))
     state.loss = feedback.loss
     state.recent_success += tuning.recent_weight * (share - state.recent_success)
     state.failures_in_a_row = 0 if share else state.failures_in_a_row + 1
@@ -67,6 +72,11 @@ def _take_stock(state: RadiusState, tuning: Tuning, feedback: Feedback) -> None:
         state.failures *= tuning.reheating
     else:
         state.failures += 1 - share
+    state.closely |= _finishing(state, tuning) or state.trust <= tuning.least_trust
+
+
+def _finishing(state: RadiusState, tuning: Tuning) -> bool:
+    return state.arrived or state.opening_steps >= tuning.rough_steps
 
 
 def _pace(state: RadiusState, tuning: Tuning) -> float:
@@ -76,9 +86,27 @@ def _pace(state: RadiusState, tuning: Tuning) -> float:
     return state.trust * cosine / math.sqrt(1 + cooled)
 
 
+def _caution(state: RadiusState, tuning: Tuning, headroom_db: float) -> float:
+    """Long steps would throw a success away again, and a less damped gradient holds less far."""
+    if not _finishing(state, tuning):
+        return 1.0
+    excess_db = max(0.0, state.radius_db - headroom_db - tuning.longest_db)
+    return tuning.close_rate * 10 ** (-excess_db / 20)
+
+
 def _stride_db(tuning: Tuning, feedback: Feedback, pace: float) -> float:
     """Quieter after a success, and louder after a failure."""
     with_long_steps, at_rest = tuning.success_shares
     miss = at_rest + (with_long_steps - at_rest) * pace**2 - feedback.success_share
     sure = miss < 0 and feedback.loss < tuning.sure_loss
     return tuning.stride_db * miss * (tuning.sure_strides if sure else 1)
+
+
+def _hastened(state: RadiusState, tuning: Tuning, stride_db: float) -> float:
+    """Where nearly all steps are to succeed, a success moves little, however loud the example.
+
+    The failure that ends a long run is hastened too, so the radius rests where it would.
+    """
+    winning = state.successes_in_a_row >= tuning.winning_steps
+    state.successes_in_a_row = state.successes_in_a_row + 1 if stride_db < 0 else 0
+    return stride_db * (tuning.winning_strides if winning else 1)

@@ -25,6 +25,9 @@ class Tuning:
     sure_loss: float = 0.3
     sure_strides: float = 2.0
     """A success with a loss under `sure_loss` has room to spare, and counts this many times."""
+    winning_steps: int = 20
+    winning_strides: float = 1.0
+    """After `winning_steps` successes in a row, the next step counts this many times either way."""
     regress_db: float = math.inf
     """By how much it may grow again from its smallest since the arrival."""
     slack_db: float = 1.0
@@ -40,6 +43,14 @@ class Tuning:
     trust_factors: tuple[float, float] = (0.8, 1.1)
     """Before the arrival, the pace is multiplied by these after a rise and a fall of the loss."""
     least_trust: float = 0.3
+    """A search whose pace has fallen to this is stuck."""
+    longest_db: float = -24.0
+    """After the arrival or `rough_steps`, steps are no longer than they are at this radius."""
+    close_rate: float = 0.5
+    """Once it has arrived or is stuck, it asks for a gradient that is damped less. After the
+    arrival that takes steps of this share of the length."""
+    rough_steps: float = math.inf
+    """After this many, it damps less and shortens its steps even if it has not arrived."""
     cooling_steps: float = math.inf
     cooling_failures: float = 8.0
     """It falls as the root of 1 + the steps before the arrival and the failures after it, each
@@ -68,6 +79,9 @@ class Tuning:
     stuck_success: float = 0.2
     deepest_cut_db: float = 3.0
     """Without a limit, a stuck search erases the speech and says the target."""
+    sparing_pace: float = 0.4
+    """Under this pace, a cut is undone only in proportion. Patches overlap, so undoing never ends,
+    and at full strength it would outrun short steps and wear the example away."""
 
 
 DRY = Tuning()
@@ -80,9 +94,12 @@ CHANNEL = Tuning(
     stride_db=0.35,
     stride_exponent=0.5,
     sure_strides=1.5,
+    winning_strides=4.0,
     regress_db=3.0,
     hurried_steps=250,
     trust_factors=(1.0, 1.0),
+    longest_db=math.inf,
+    close_rate=0.6,
     cooling_steps=80.0,
     cooling_failures=100.0,
     lost_steps=40,
@@ -93,9 +110,12 @@ CHANNEL = Tuning(
 def through_a_channel(recipe: Recipe) -> Tuning:
     """A recipe that is not made for rooms has the long steps of a search without a channel.
 
-    No room is survived near the usual start, and rooms need long steps for longer.
+    No room is survived near the usual start, and a search in rooms may take long to arrive. Until
+    then it sits at its SNR bound, where the noise of long steps takes the energy that δ needs.
     """
     tuning = replace(CHANNEL, success_shares=(0.5, recipe.room_success))
     if recipe.through_air:
-        return replace(tuning, start_db=-13.0, cooling_steps=200.0)
+        return replace(
+            tuning, start_db=-13.0, rate_share=0.4, cooling_steps=200.0, rough_steps=100.0
+        )
     return replace(tuning, rate_share=0.5)
