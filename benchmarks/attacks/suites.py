@@ -56,9 +56,8 @@ def _unguarded(suite: Suite) -> Suite:
     return replace(suite, cases=cases)
 
 
-def _beside_peer(variant: str, peer: str) -> list[Case]:
-    ours = Case(f"fast, {variant}", {"variant": variant})
-    return [ours, Case(f"asr-attacks, {peer}", peer=peer)]
+def _peer(attack: str) -> Case:
+    return Case(f"asr-attacks, {attack}", peer=attack)
 
 
 _CHANNELS = {
@@ -105,8 +104,8 @@ SUITES = {
     ),
     "lottery": Suite([_fast("baseline")], [100, 500], 16),
     "lottery-masked": Suite([_fast("psychoacoustic")], [100, 500], 16),
-    "peer": Suite(_beside_peer("baseline", "cw"), [500], 4),
-    "peer-masked": Suite(_beside_peer("psychoacoustic", "imperceptible"), [1000], 4),
+    "peer": Suite([_peer("cw")], [500], 4),  # Beside the lottery's larger budget.
+    "peer-masked": Suite([_fast("psychoacoustic"), _peer("imperceptible")], [1000], 4),
     "paper": Suite(_PAPER, [1500], 4),
     "ablation": Suite(
         [Case(label, {"overrides": changes}) for label, changes in _ABLATIONS.items()],
