@@ -53,3 +53,18 @@ def test_the_quietest_example_that_holds_is_kept(
         readings[:] = ["go"] * draws + ["no"] * (16 - draws) + ["go" if dry else "no"]
         keeper.verify(examples[name], 0.0)
     assert keeper.state.best is examples[kept]
+
+
+def test_a_sure_example_that_is_too_loud_to_win_does_not_displace_one_that_can(toy_model, toy_clip):
+    problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
+    readings = ["go"] * 14 + ["no"] * 2 + ["go"]
+    model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
+    keeper = Keeper(replace(problem, model=model), Ledger(None), lambda example: float(example[0]))
+    kept, loud, quiet = (torch.full((800,), size) for size in (0.1, 0.2, 0.05))
+    keeper.verify(kept, 0.0)
+    keeper.state.due_pass = 1.0
+    keeper.offer(quiet, 14 / 16, 0.0)
+    keeper.offer(loud, 1.0, 0.0)
+    readings[:] = ["go"] * 17
+    keeper.confirm()
+    assert keeper.state.best is quiet

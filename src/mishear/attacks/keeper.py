@@ -1,4 +1,4 @@
-"""Choosing the best example: the most successes, and among near equals the lowest score."""
+"""Keeping the best example, and choosing which ones to put to the exact model."""
 
 import math
 from collections.abc import Callable
@@ -9,17 +9,13 @@ from torch import Tensor
 from mishear.attacks.guard import GuardDuty
 from mishear.attacks.ledger import Ledger
 from mishear.attacks.problem import Problem
+from mishear.attacks.ranking import SHARE_IF_NOT_DRY, Ranking
 from mishear.seeds import stream
 
 # A confirmation costs passes, so nominees wait, and only the best of a period is confirmed.
 _WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
 # A period's best is its narrowest success, and is often refuted: a short search needs several.
 _LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
-# An example that fails with no channel still counts, but gives way to most that hold in both.
-_SHARE_IF_NOT_DRY = 0.55
-# A share that is just enough falls short in many selections by chance, and in all of a search's if
-# its fixed draws are hard. So a shortfall of a few standard errors only counts as being louder.
-_EXCUSED_ERRORS, _DB_PER_ERROR = 2.0, 3.0
 
 
 @dataclass
@@ -51,11 +47,7 @@ class Keeper:
     ) -> None:
         self._problem, self._ledger, self._score, self._guard = problem, ledger, score, guard
         self._draws = problem.recipe.selection_rooms if problem.channel else 1
-        enough = problem.enough_share
-        self._standard_error = math.sqrt(enough * (1 - enough) / self._draws)
-        excused = enough - _EXCUSED_ERRORS * self._standard_error
-        # No quiet makes up for a failure in most draws, or with no channel.
-        self._excused_share = min(enough, max(excused, _SHARE_IF_NOT_DRY + 1e-6))
+        self._ranking = Ranking(problem.enough_share, self._draws)
         self.state = KeeperState(problem.bounds.example(problem.bounds.project(problem.start)))
 
     @property
@@ -75,6 +67,10 @@ class Keeper:
     def _guard_passes(self) -> float:
         return self._guard.check_passes if self._guard else 0.0
 
+    @property
+    def _best_rank(self) -> tuple[float, float]:
+        return self._ranking.rank(self.state.share, self.state.score)
+
     def close(self) -> Tensor:
         """The example to hand in. Not even a failed try may have lost a named guard's sentence."""
         self.confirm()
@@ -92,7 +88,8 @@ class Keeper:
         share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
         if share > 0:
             score = self._score(example)
-            hopeful = share > state.share or score < self._weighed(state.share, state.score)
+            hopeful = self._ranking.hopeful(share, score, self._best_rank)
+            # Among the hopeful, the surest is the least likely to waste a confirmation.
             if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
                 state.nominee, state.nominee_share, state.nominee_score = example, share, score
         # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
@@ -119,31 +116,20 @@ class Keeper:
         return self._try(example, self._score(example)) if affordable else 0.0
 
     def _try(self, example: Tensor, score: float) -> float:
-        state = self.state
-        best = self._rank(state.share, state.score)
+        state, best = self.state, self._best_rank
 
         def wins(share: float) -> bool:
-            return share > 0 and self._rank(share, score) > best
+            return share > 0 and self._ranking.rank(share, score) > best
 
         share = min(self._exact_share(example, wins), self._problem.enough_share)
-        if share > _SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
-            share = _SHARE_IF_NOT_DRY
+        if share > SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
+            share = SHARE_IF_NOT_DRY
         if not wins(share) or (self._guard and not self._guard.allows(example)):
             return 0.0
         state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:
             state.first_success_pass = self._ledger.passes
         return share
-
-    def _rank(self, share: float, score: float) -> tuple[float, float]:
-        return min(share, self._excused_share), -self._weighed(share, score)
-
-    def _weighed(self, share: float, score: float) -> float:
-        """The score, raised for a share that is short of enough but excused."""
-        enough = self._problem.enough_share
-        if not self._excused_share <= share < enough:
-            return score
-        return score * 10 ** (_DB_PER_ERROR * (enough - share) / self._standard_error / 20)
 
     def _reaches(self, clip: Tensor) -> bool:
         self._ledger.charge(self._problem.model.transcribe_passes)
