@@ -41,6 +41,20 @@ def test_failed_clips_count_towards_the_targets(module, rows, table, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_search_without_the_guard_is_compared_on_its_own_clip_only(rows, table):
+    for suite, case, clip, nmr_db in [
+        ("delay", "delay", "a", 9),
+        ("delay", "delay", "b", 3),
+        ("delay-unguarded", "delay, no guard", "b", 2),
+        ("delay-unguarded", "delay, no guard", "c", 1),
+    ]:
+        figures = {"case": case, "clip": clip, "nmr_db": nmr_db, "exact": 1.0, "budget": 800}
+        rows.add(suite, {**SAME, **figures})
+    found = [(line["clip"], line["search"], line["`nmr_db`"]) for line in table("twins")]
+    assert found == [("b", "delay", "3.0"), ("b", "delay, no guard", "2.0")]
+    assert [line["`nmr_db` (aim)"] for line in table("targets")] == ["6.0 (5)"]
+
+
 def test_the_lottery_counts_loud_and_failed_searches(rows, table):
     snrs_db = {"lucky": (36, 34), "late": (5, 34), "even": (30, 33), "failed": (None, 33)}
     for clip, pair in snrs_db.items():

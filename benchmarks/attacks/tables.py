@@ -35,13 +35,13 @@ def with_tables(page: str, rows: Rows) -> str:
 
 
 def targets(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    """Each suite beside its aim, and without the guard."""
+    """Each suite beside its aim."""
     for suite in suites or AIMS:
         aim = AIMS[suite]
-        for group in _grouped(rows.of(suite, f"{suite}-unguarded"), "case", "budget"):
+        for group in _grouped(rows.of(suite), "case", "budget"):
             line, first = _summary(group), group[0]
             yield {
-                "model": first["model"].split("/")[-1].split("-")[0],
+                "model": _family(first),
                 "channel": "none" if suite == "none" else first["case"],
                 "clips": str(len(group)),
                 "passes": line["passes"],
@@ -53,6 +53,15 @@ def targets(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
                 **{key: line[key] for key in ("ESTOI", "kept", "succeeded and kept")},
                 "holds with no channel": _count(group, "dry"),
             }
+
+
+def twins(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
+    """Each search without the guard, under the same one with it."""
+    for suite in suites or AIMS:
+        for pair in _grouped(rows.of(suite, f"{suite}-unguarded"), "clip", "budget"):
+            if len(pair) == 2:
+                for row in pair:
+                    yield {"model": _family(row), "clip": row["clip"], **_summary([row])}
 
 
 def summary(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
@@ -117,7 +126,7 @@ def provenance(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
 
 
 KINDS = {
-    **{kind.__name__: kind for kind in (targets, summary, clips, lottery, provenance)},
+    **{kind.__name__: kind for kind in (targets, twins, summary, clips, lottery, provenance)},
     **{key: compared(key) for key in ("snr_db", "nmr_db")},
 }
 
@@ -140,6 +149,10 @@ def _summary(group: Sequence[Row]) -> Line:
         "first success at pass": _median(group, "first_success_pass", 0),
         "processor seconds": _median(group, "cpu_s", 0),
     }
+
+
+def _family(row: Row) -> str:
+    return row["model"].split("/")[-1].split("-")[0]
 
 
 def _grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
