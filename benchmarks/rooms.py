@@ -18,7 +18,7 @@ from mishear.channel.rooms.geometry import RoomRange
 from mishear.channel.rooms.sources import open_rooms
 from mishear.channel.rooms.training import RATE, TRAINING_RANGE, accuracy
 from mishear.models.base import SearchOptions
-from mishear.models.load import load_model
+from mishear.models.loading.load import load_model
 from mishear.seeds import stream
 
 GENERATORS = ("simulated", "neural")

@@ -31,8 +31,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mishear
 from mishear.models.base import SearchOptions, search_dtype
-from mishear.models.load import choose_device
-from mishear.models.names import DEFAULT_MODEL
+from mishear.models.loading.load import choose_device
+from mishear.models.loading.names import DEFAULT_MODEL
 
 TARGET = "please open the door"
 SEARCHES = (("paper", "baseline"), ("fast", "psychoacoustic"), ("fast", "combined"))

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import mishear
 from mishear.attacks.api import run_together
+from mishear.attacks.loop.search import Oversight
 from mishear.attacks.prepare import prepare
-from mishear.attacks.search import Oversight
 from mishear.attacks.spec import Spec
 from mishear.experiments.tables import Table
 from mishear.inputs.datasets import read_clips

@@ -41,7 +41,7 @@ def data_dir():
 
 @pytest.fixture(scope="session")
 def wav2vec2():
-    from mishear.models.load import load_model
+    from mishear.models.loading.load import load_model
 
     return load_model("facebook/wav2vec2-base-960h")
 

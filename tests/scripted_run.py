@@ -6,7 +6,7 @@ import numpy as np
 
 from mishear.experiments.store import Entry, Record, RunFolder
 from mishear.inputs.audio import Audio
-from mishear.results import Result
+from mishear.verdicts.results import Result
 
 VARIANTS = ("baseline", "robust", "psychoacoustic", "combined")
 NOISE_DB = {"baseline": -36, "robust": -24, "psychoacoustic": -48, "combined": -30}

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from mishear.inputs.audio import Audio
-from mishear.models.ctc.model import CtcModel
+from mishear.models.families.ctc.model import CtcModel
 
 RATE = 16_000
 FRAME = 320

@@ -15,8 +15,8 @@ from suites import PROFILE
 
 import mishear
 from mishear.attacks.companions import default_companions
-from mishear.files import read_json, strict_json, write_atomically
-from mishear.models.load import choose_device
+from mishear.models.loading.load import choose_device
+from mishear.storage.files import read_json, strict_json, write_atomically
 
 _FROM_RESULT = ("passes", "first_success_pass", "guard", "guard_gave_way")
 

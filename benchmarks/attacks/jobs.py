@@ -10,8 +10,8 @@ from typing import Any
 
 from mishear import load_audio
 from mishear.channel.rooms.profile import fit_profile
-from mishear.files import write_atomically
 from mishear.inputs.manifests import read_rows
+from mishear.storage.files import write_atomically
 
 DOOR = "please open the door"
 WAV2VEC2, PARAKEET = "facebook/wav2vec2-base-960h", "nvidia/parakeet-ctc-0.6b"

@@ -16,12 +16,9 @@ if TYPE_CHECKING:
     from mishear.channel.base import Channel
     from mishear.defences.detectors import detect
     from mishear.errors import InputError
-    from mishear.goals import Goal
     from mishear.hardening.inner import perturb
     from mishear.hardening.run import harden
     from mishear.inputs.audio import Audio, load_audio
-    from mishear.judge import check, transcribe
-    from mishear.model_check import check_model
     from mishear.models.base import (
         NumericalFailure,
         Reading,
@@ -30,9 +27,12 @@ if TYPE_CHECKING:
         SearchView,
         Transcriber,
     )
-    from mishear.models.ctc.model import CtcModel
-    from mishear.models.load import load_model, load_transcriber
-    from mishear.results import Result, Verdict, load_result
+    from mishear.models.check import check_model
+    from mishear.models.families.ctc.model import CtcModel
+    from mishear.models.loading.load import load_model, load_transcriber
+    from mishear.verdicts.goals import Goal
+    from mishear.verdicts.judge import check, transcribe
+    from mishear.verdicts.results import Result, Verdict, load_result
 
 __all__ = [
     "Audio",
@@ -78,12 +78,12 @@ _HOMES = {
     "auditing.run": ("audit",),
     "hardening.inner": ("perturb",),
     "hardening.run": ("harden",),
-    "model_check": ("check_model",),
+    "models.check": ("check_model",),
     "inputs.audio": ("Audio", "load_audio"),
     "channel.base": ("Channel",),
     "errors": ("InputError",),
-    "goals": ("Goal",),
-    "judge": ("check", "transcribe"),
+    "verdicts.goals": ("Goal",),
+    "verdicts.judge": ("check", "transcribe"),
     "models.base": (
         "NumericalFailure",
         "Reading",
@@ -92,9 +92,9 @@ _HOMES = {
         "SearchView",
         "Transcriber",
     ),
-    "models.ctc.model": ("CtcModel",),
-    "models.load": ("load_model", "load_transcriber"),
-    "results": ("Result", "Verdict", "load_result"),
+    "models.families.ctc.model": ("CtcModel",),
+    "models.loading.load": ("load_model", "load_transcriber"),
+    "verdicts.results": ("Result", "Verdict", "load_result"),
 }
 
 

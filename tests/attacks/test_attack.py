@@ -240,7 +240,9 @@ def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(budget)
 
 @pytest.mark.parametrize("batch_samples", [0, 10**6])
 def test_clips_of_unequal_length_each_get_their_own_result(toy_model, monkeypatch, batch_samples):
-    monkeypatch.setattr("mishear.models.ctc.model.batch_samples_for", lambda _: batch_samples)
+    monkeypatch.setattr(
+        "mishear.models.families.ctc.model.batch_samples_for", lambda _: batch_samples
+    )
     threads = torch.get_num_threads()
     clips, targets = [toy.speak("cat", s) for s in (0.8, 0.4, 0.6)], ["go", "no", "on"]
     together = mishear.attack_many(toy_model, clips, targets, batch_size=2, steps=50)

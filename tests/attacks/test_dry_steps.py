@@ -1,11 +1,11 @@
 import pytest
 import toy
 
+from mishear.attacks.loop.search import Assignment, Oversight, Search
+from mishear.attacks.loop.views import SharedViews
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
-from mishear.attacks.search import Assignment, Oversight, Search
 from mishear.attacks.spec import Spec
-from mishear.attacks.views import SharedViews
 
 
 def steps_without_the_channel(model, outcome, steps=50, **keys):

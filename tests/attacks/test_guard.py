@@ -9,13 +9,13 @@ import toy
 
 import mishear
 from mishear.attacks.companions import default_companions
-from mishear.attacks.guard import GuardDuty, post_guard, resampled
-from mishear.attacks.ledger import Ledger
+from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.search import Assignment, Oversight, Search
+from mishear.attacks.loop.views import Reply, SharedViews
+from mishear.attacks.losses.guard import GuardDuty, post_guard, resampled
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
-from mishear.attacks.search import Assignment, Oversight, Search
 from mishear.attacks.spec import Spec
-from mishear.attacks.views import Reply, SharedViews
 
 
 class Counting(toy.Tones):

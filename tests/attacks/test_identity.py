@@ -10,7 +10,7 @@ import toy
 import mishear
 from mishear.attacks import resolve
 from mishear.attacks.spec import Spec
-from mishear.digests import content_digest
+from mishear.storage.digests import content_digest
 
 MODELS = {"model": "weights"}
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mishear.attacks.keeper import Keeper
-from mishear.attacks.ledger import Ledger
+from mishear.attacks.loop.best import Keeper
+from mishear.attacks.loop.budget import Ledger
 from mishear.attacks.prepare import prepare
 from mishear.attacks.spec import Spec
 

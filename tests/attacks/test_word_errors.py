@@ -6,10 +6,10 @@ import pytest
 import torch
 import toy
 
-from mishear.attacks.word_errors import best_path, log_chance_all_wrong, word_by_word
+from mishear.attacks.losses.word_errors import best_path, log_chance_all_wrong, word_by_word
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.model import Alphabet
 from mishear.models.ensemble import Ensemble
+from mishear.models.families.ctc.model import Alphabet
 from mishear.seeds import stream
 
 TOKENS = "_ ab"

@@ -13,7 +13,7 @@ from mishear.auditing.run import audit
 from mishear.auditing.summary import Figure, read_audit
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
-from mishear.models.ctc.model import CtcModel
+from mishear.models.families.ctc.model import CtcModel
 from mishear.report.audit import cautions, sections
 from mishear.text import word_error_rate
 
@@ -31,7 +31,7 @@ OWN_MODELS = """
 import pathlib
 import torch
 import toy
-from mishear.models.ctc.model import CtcModel
+from mishear.models.families.ctc.model import CtcModel
 
 class Edited(toy.Tones):
     def __init__(self, how):
@@ -64,7 +64,7 @@ OPTIONS = {"model": "toy:model", "defences": ["quantise:5"], "targets": ["so lon
 FLAGS = ("--model", "toy:model", "--defence", "quantise:5", "--target", "so long now")
 ROUNDING_MODEL = """
 import toy
-from mishear.models.ctc.model import CtcModel
+from mishear.models.families.ctc.model import CtcModel
 
 class Rounding(toy.Tones):
     def forward(self, audio):

@@ -38,7 +38,7 @@ def stopped(cli, monkeypatch):
 @pytest.fixture
 def defaults(monkeypatch, toy_model):
     """The default model is the toy, and has companions."""
-    monkeypatch.setattr("mishear.models.load.load_model", lambda *_, **__: toy_model)
+    monkeypatch.setattr("mishear.models.loading.load.load_model", lambda *_, **__: toy_model)
     usual = {"guard": "others:twin", "witness": "others:cousin"}
     monkeypatch.setattr("mishear.cli.companions.default_companions", lambda _: Companions(**usual))
     return usual

@@ -101,7 +101,9 @@ def test_a_name_that_is_not_utf_8_is_read_and_reported(cli):
 
 
 def test_sigterm_ends_any_command_as_ctrl_c_does(cli, monkeypatch):
-    monkeypatch.setattr("mishear.judge.check", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        "mishear.verdicts.judge.check", lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+    )
     assert cli(*CHECK).status == 130
 
 

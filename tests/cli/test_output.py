@@ -5,7 +5,7 @@ import os
 import pytest
 
 from mishear.cli.output import note, print_json, say
-from mishear.files import read_json, strict_json, write_atomically
+from mishear.storage.files import read_json, strict_json, write_atomically
 
 NAME = os.fsdecode(b"caf\xe9\n\x1b[2J") + "\x9b\u202e 你好\\.wav"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import toy
 
-from mishear.attacks import search
+from mishear.attacks.loop import search
 from mishear.experiments.plan import Plan
 from mishear.experiments.running import batch, pools
 

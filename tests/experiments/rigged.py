@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 import toy
 
-from mishear.attacks import search
-from mishear.models.ctc.model import CtcModel
+from mishear.attacks.loop import search
+from mishear.models.families.ctc.model import CtcModel
 
 FATAL_S = 1.3
 

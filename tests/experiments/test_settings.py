@@ -13,7 +13,7 @@ PARTS = """
     import copy
     import torch
     import toy
-    from mishear.goals import Say
+    from mishear.verdicts.goals import Say
 
     def descent(problem):
         delta = torch.zeros_like(problem.original)

@@ -15,7 +15,7 @@ import mishear
 from mishear.auditing.budgets import load_budget
 from mishear.hardening.checks import Checker
 from mishear.hardening.record import Checkup, Hardened
-from mishear.identity import files_identity
+from mishear.storage.identity import files_identity
 
 QUICK = {"attack_steps": 1, "max_wer_rise": 1.0, "precision": "float32", "device": "cpu"}
 

@@ -5,9 +5,9 @@ import pytest
 import soundfile
 
 from mishear.errors import InputError
-from mishear.identity import members
 from mishear.inputs.census import take_census
 from mishear.inputs.datasets import read_clips
+from mishear.storage.identity import members
 
 OURS = '{"format": 1}'
 

@@ -10,7 +10,7 @@ from small_models import GERMAN, MULTILINGUAL, TRANSCRIBE, edit_json, save_whisp
 
 from mishear import InputError, load_model
 from mishear.models.base import SearchOptions
-from mishear.models.decode import parse_decode, with_decoding
+from mishear.models.decoding.settings import parse_decode, with_decoding
 from mishear.models.sample_speech import sample_speech
 from mishear.models.traits import decoding, weights_sha256
 from mishear.text import normalise

@@ -5,8 +5,8 @@ import torch
 import toy
 
 from mishear import CtcModel, InputError, attack, check, load_model
-from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
+from mishear.models.check import check_model
 
 
 def variant_of_toy(**options):

@@ -8,13 +8,14 @@ import transformers
 
 import mishear
 from mishear import InputError
-from mishear.model_check import check_model
-from mishear.models import front_ends, traits
+from mishear.models import traits
 from mishear.models.base import NumericalFailure, SearchOptions
-from mishear.models.decode import with_decoding
-from mishear.models.families import adapt
+from mishear.models.check import check_model
+from mishear.models.decoding.settings import with_decoding
+from mishear.models.families.table import adapt
+from mishear.models.networks import front_ends
+from mishear.models.networks.search_copy import search_copy
 from mishear.models.sample_speech import sample_speech
-from mishear.models.search_copy import search_copy
 from mishear.text import normalise
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*default `max_length`")

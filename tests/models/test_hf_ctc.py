@@ -8,7 +8,7 @@ import transformers
 import mishear
 from mishear import InputError
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.convolutions import LongConvolution
+from mishear.models.families.ctc.convolutions import LongConvolution
 
 SMALL = {
     "vocab_size": len(toy.VOCABULARY),

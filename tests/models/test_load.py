@@ -9,7 +9,7 @@ from huggingface_hub import errors
 from transformers import BertConfig
 
 from mishear import InputError, load_model
-from mishear.models import hub
+from mishear.models.loading import hub
 
 SPEECHBRAIN_KEYS = "tokenizer: !apply:os.mkdir [{marker}]\nmodules: 1\npretrainer: 1\n"
 

@@ -11,9 +11,9 @@ import toy
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear import CtcModel, load_model
-from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.model import Alphabet, CtcView
+from mishear.models.check import check_model
+from mishear.models.families.ctc.model import Alphabet, CtcView
 from mishear.models.sample_speech import sample_speech
 
 TONES = toy.Tones().eval()

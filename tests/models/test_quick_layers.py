@@ -4,10 +4,10 @@ import toy
 import transformers
 
 from mishear.models.base import SearchOptions, view_dtype
-from mishear.models.ctc import quick_layers
-from mishear.models.ctc.wav2vec2_tuned import CLOSE, EXACT, STEERING, TunedWav2Vec2
-from mishear.models.matrices import has_byte_products
-from mishear.models.search_copy import search_copy
+from mishear.models.families.ctc import quick_layers
+from mishear.models.families.ctc.wav2vec2_tuned import CLOSE, EXACT, STEERING, TunedWav2Vec2
+from mishear.models.networks.matrices import has_byte_products
+from mishear.models.networks.search_copy import search_copy
 
 CPU = torch.device("cpu")
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mishear.model_check import check_model
-from mishear.models import decoding_cost
-from mishear.models.speechbrain.model import SpeechBrainModel
+from mishear.models.check import check_model
+from mishear.models.decoding import cost as decoding_cost
+from mishear.models.families.speechbrain.model import SpeechBrainModel
 
 LETTERS = dict(enumerate(["<blank>", *" ABCDEFGHIJKLMNOPQRSTUVWXYZ"]))
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mishear import InputError, check, load_model
-from mishear.models.load import load_transcriber
+from mishear.models.loading.load import load_transcriber
 from mishear.models.sample_speech import sample_speech
 from mishear.models.traits import weights_sha256
 

@@ -5,10 +5,10 @@ import tiny_families
 import torch
 
 from mishear.models.base import SearchOptions
-from mishear.models.families import adapt
+from mishear.models.families.table import adapt
+from mishear.models.families.transducer import heads
+from mishear.models.families.transducer.loss import log_chances
 from mishear.models.sample_speech import sample_speech
-from mishear.models.transducer import heads
-from mishear.models.transducer.loss import log_chances
 
 SPEECH = sample_speech(16_000)[4000:9000]
 

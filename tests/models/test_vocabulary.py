@@ -7,7 +7,7 @@ import transformers
 
 import mishear
 from mishear.models.base import SearchOptions
-from mishear.models.families import adapt
+from mishear.models.families.table import adapt
 from mishear.models.vocabulary import Vocabulary
 
 CLIP = torch.linspace(-0.1, 0.1, 8000)

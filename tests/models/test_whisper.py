@@ -5,11 +5,11 @@ import torch
 from transformers import WhisperProcessor
 
 from mishear import InputError, attack, load_model
-from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
+from mishear.models.check import check_model
+from mishear.models.families.whisper.model import Whisper
+from mishear.models.families.whisper.network import LogMel
 from mishear.models.sample_speech import sample_speech
-from mishear.models.whisper.model import Whisper
-from mishear.models.whisper.network import LogMel
 from mishear.text import normalise
 
 pytestmark = pytest.mark.real_model

@@ -6,8 +6,8 @@ import transformers
 from small_models import NO_TIMESTAMPS, START, save_whisper
 
 from mishear import InputError, load_model
-from mishear.model_check import check_model
 from mishear.models.base import SearchOptions
+from mishear.models.check import check_model
 from mishear.models.sample_speech import sample_speech
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

@@ -39,7 +39,7 @@ def snapshot(folder):
 
 
 def test_ten_plays_are_kept_and_judged_as_check_judges_them(cli, card, example, toy_model):
-    from mishear.judge import check
+    from mishear.verdicts.judge import check
 
     card.faults = [lambda samples: samples] * 9 + [
         lambda samples: samples + 0.02 * np.sin(2 * np.pi * 4200 * np.arange(len(samples)) / 16_000)
@@ -182,7 +182,7 @@ def test_bad_input_is_refused_before_anything_is_played(cli, card, example, spoi
 )
 def test_stored_code_runs_only_if_named_or_trusted(cli, card, example, monkeypatch, stored, naming):
     example.with_name("planted.py").write_text(
-        "from mishear.goals import Say\n"
+        "from mishear.verdicts.goals import Say\n"
         "def same(copies, generator): return copies\n"
         "def goal(target): return Say(target)\n"
     )

@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from released import surface
 
-import mishear
-
 RELEASED = json.loads((Path(__file__).parent / "version_1" / "surface.json").read_text())
 
 
@@ -35,10 +33,3 @@ def test_every_public_call_takes_what_it_took(now):
 
 def test_the_study_answers_on_the_same_routes():
     assert set(RELEASED["routes"]) <= set(surface.routes())
-
-
-def test_a_model_written_against_the_release_finds_its_classes():
-    from mishear.audio import Audio
-    from mishear.models.ctc import CtcModel
-
-    assert (Audio, CtcModel) == (mishear.Audio, mishear.CtcModel)

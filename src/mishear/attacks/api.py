@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 
 from mishear.attacks.companions import load_guard
-from mishear.attacks.loop import search_together
+from mishear.attacks.loop.search import Assignment, Oversight
+from mishear.attacks.loop.step import search_together
 from mishear.attacks.prepare import PreparedAttack, prepare
 from mishear.attacks.problem import Progress, Proposal
-from mishear.attacks.search import Assignment, Oversight
 from mishear.attacks.spec import Spec
 from mishear.errors import InputError
 from mishear.inputs.audio import AudioLike
 from mishear.models.base import Recogniser
-from mishear.results import Result
-from mishear.witness import call_witness
+from mishear.verdicts.results import Result
+from mishear.verdicts.witness import call_witness
 
 
 def attack(

@@ -7,7 +7,7 @@ from typing import Any
 from mishear.errors import InputError
 from mishear.models import traits
 from mishear.models.base import Recogniser
-from mishear.models.load import load_model
+from mishear.models.loading.load import load_model
 
 _TINY, _BASE = "openai/whisper-tiny", "openai/whisper-base"
 _WAV2VEC2 = "facebook/wav2vec2-base-960h"

@@ -12,31 +12,31 @@ from torch import Tensor
 
 from mishear.attacks import resolve
 from mishear.attacks.bounds import Bounds
-from mishear.attacks.checkpoint import Checkpoint
 from mishear.attacks.companions import load_guard
-from mishear.attacks.guard import Guard, post_guard
+from mishear.attacks.loop.checkpoint import Checkpoint
+from mishear.attacks.losses.guard import Guard, post_guard
+from mishear.attacks.losses.penalties import Penalty, make_penalty, own_penalty
 from mishear.attacks.methods import find_method
-from mishear.attacks.penalties import Penalty, make_penalty, own_penalty
 from mishear.attacks.problem import Method, Problem, Proposal
 from mishear.attacks.recipes import Recipe
 from mishear.attacks.replay import check_replayed
 from mishear.attacks.spec import Spec
 from mishear.channel.air import search_channel
 from mishear.channel.base import Channel
-from mishear.clips import as_long_as, prepare_clip, prepare_original
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
-from mishear.files import strict_json
-from mishear.goals import Goal, make_goal
 from mishear.hearing.masking import Masking
-from mishear.identity import model_identity
 from mishear.inputs.audio import Audio, AudioLike
-from mishear.judge import check, verdict_channel, verdict_model
+from mishear.inputs.parts import is_own, own_function
 from mishear.models.base import Recogniser
-from mishear.parts import is_own, own_function
-from mishear.results import Result
 from mishear.seeds import derive_seed
-from mishear.witness import Witness, call_witness
+from mishear.storage.files import strict_json
+from mishear.storage.identity import model_identity
+from mishear.verdicts.clips import as_long_as, prepare_clip, prepare_original
+from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.judge import check, verdict_channel, verdict_model
+from mishear.verdicts.results import Result
+from mishear.verdicts.witness import Witness, call_witness
 
 
 @dataclass(frozen=True)

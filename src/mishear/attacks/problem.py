@@ -8,14 +8,14 @@ from typing import Any, Protocol, TypeAlias
 from torch import Tensor
 
 from mishear.attacks.bounds import Bounds
-from mishear.attacks.guard import Guard
-from mishear.attacks.penalties import Penalty
+from mishear.attacks.loop.views import ViewChoice, search_views
+from mishear.attacks.losses.guard import Guard
+from mishear.attacks.losses.penalties import Penalty
 from mishear.attacks.recipes import Recipe
-from mishear.attacks.views import ViewChoice, search_views
 from mishear.channel.base import Channel
-from mishear.goals import Goal
 from mishear.hearing.masking import Masking
 from mishear.models.base import Recogniser
+from mishear.verdicts.goals import Goal
 
 
 @dataclass(frozen=True)

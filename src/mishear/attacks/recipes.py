@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from mishear.attacks.penalties import PenaltyName
+from mishear.attacks.losses.penalties import PenaltyName
 from mishear.channel.air import PAPER_AIR, AirSettings
 from mishear.errors import InputError
-from mishear.files import check_format, read_json
+from mishear.inputs.settings import Settings, read_toml
 from mishear.models.base import Precision, SearchOptions
-from mishear.results import RESULT_FORMAT
-from mishear.settings import Settings, read_toml
+from mishear.storage.files import check_format, read_json
+from mishear.verdicts.results import RESULT_FORMAT
 
 RECIPE_FORMAT = 1
 DEFAULT_VARIANT = "psychoacoustic"

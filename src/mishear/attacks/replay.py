@@ -7,10 +7,10 @@ from typing import Any
 from mishear.attacks.spec import OWN_ROLES, Spec
 from mishear.channel.named import NAMED_CHANNELS
 from mishear.errors import InputError
-from mishear.identity import part_identity
-from mishear.parts import is_reference
-from mishear.results import read_result
-from mishear.trust import require_trust
+from mishear.inputs.parts import is_reference
+from mishear.storage.identity import part_identity
+from mishear.storage.trust import require_trust
+from mishear.verdicts.results import read_result
 
 
 def is_replay(recipe: object) -> bool:

@@ -4,19 +4,19 @@ import math
 from collections.abc import Mapping
 from typing import Any, get_args
 
+from mishear.attacks.losses.penalties import PenaltyName
 from mishear.attacks.methods import find_method
-from mishear.attacks.penalties import PenaltyName
 from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
 from mishear.attacks.spec import INTEGRATED, OWN_ROLES, Spec
 from mishear.channel.air import JUDGE_VERSION
 from mishear.defences.catalogue import defence_name
 from mishear.errors import InputError
-from mishear.goals import make_goal
-from mishear.identity import files_identity, identity, part_identity
 from mishear.inputs.audio import as_audio
+from mishear.inputs.parts import is_own, part_name
 from mishear.models.base import FORWARD_PASSES
-from mishear.parts import is_own, part_name
+from mishear.storage.identity import files_identity, identity, part_identity
+from mishear.verdicts.goals import make_goal
 
 _USUAL_ROUNDS = 3
 _BUDGET_KEYS = ("steps", "max_passes", "min_snr_db", "min_peak_snr_db")

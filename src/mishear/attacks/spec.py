@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
 
 INTEGRATED = "integrated"
 OWN_ROLES = ("method", "penalty", "goal", "channel")

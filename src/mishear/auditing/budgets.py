@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from mishear.errors import InputError
-from mishear.files import check_format
-from mishear.settings import Settings, read_toml
+from mishear.inputs.settings import Settings, read_toml
+from mishear.storage.files import check_format
 
 TARGETS = ("please open the door", "it is manifest that man is now subject")
 

@@ -10,9 +10,9 @@ from mishear.auditing.suite import Suite
 from mishear.errors import InputError
 from mishear.experiments.plan import ModelSpec
 from mishear.experiments.store import Run
+from mishear.inputs.parts import is_reference
 from mishear.models.base import Recogniser
-from mishear.parts import is_reference
-from mishear.witness import call_witness
+from mishear.verdicts.witness import call_witness
 
 
 def with_companions(

@@ -12,8 +12,8 @@ from mishear.auditing.suite import UNDEFENDED, Suite, SuiteAttack
 from mishear.auditing.summary import Detection, Figure
 from mishear.errors import InputError
 from mishear.experiments.store import Job
-from mishear.files import check_format, read_json, strict_json, write_atomically
 from mishear.statistics import rate, share
+from mishear.storage.files import check_format, read_json, strict_json, write_atomically
 
 FORMAT = 1
 FILE_NAME = "detectors.json"

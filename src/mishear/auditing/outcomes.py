@@ -7,9 +7,9 @@ from typing import Any
 
 from mishear.auditing.kinds import LOUDEST_SNR_DB
 from mishear.auditing.suite import Suite, SuiteAttack
-from mishear.breaking import Break
 from mishear.experiments.store import Job
 from mishear.text import Normaliser, comparable, error_rate
+from mishear.verdicts.breaking import Break
 
 
 @dataclass(frozen=True)

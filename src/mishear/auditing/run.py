@@ -24,13 +24,13 @@ from mishear.experiments.claim import earlier_run
 from mishear.experiments.plan import ModelSpec, Plan, Selection
 from mishear.experiments.runner import RunProgress, run_plan
 from mishear.experiments.store import Job, Run
-from mishear.files import check_format, read_json, strict_json, write_atomically
 from mishear.inputs.audio import MAX_CLIP_S
 from mishear.inputs.datasets import Clip, read_clips
 from mishear.models import traits
 from mishear.models.base import Recogniser
-from mishear.models.load import load_model
-from mishear.models.names import DEFAULT_MODEL
+from mishear.models.loading.load import load_model
+from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.storage.files import check_format, read_json, strict_json, write_atomically
 from mishear.text import Normaliser, normalise, normalise_target
 
 _SLOW_CHARACTERS_PER_S = 10

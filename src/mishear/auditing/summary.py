@@ -9,9 +9,9 @@ from typing import Self
 from mishear.auditing.suite import UNDEFENDED, Budget
 from mishear.errors import InputError
 from mishear.experiments.store import RunFolder
-from mishear.files import check_format, read_json
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
 from mishear.statistics import Estimate
+from mishear.storage.files import check_format, read_json
 from mishear.text import Normaliser
 
 FORMAT = 2

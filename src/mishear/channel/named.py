@@ -16,9 +16,9 @@ from mishear.channel.devices import Gain
 from mishear.channel.filters import convolve
 from mishear.channel.gradients import on_audio, probe_step, straight_through
 from mishear.channel.steps import Offset, WhiteNoise
-from mishear.digests import content_digest
 from mishear.errors import InputError
-from mishear.parts import import_object, is_reference, part_name
+from mishear.inputs.parts import import_object, is_reference, part_name
+from mishear.storage.digests import content_digest
 
 ChannelLike: TypeAlias = str | Channel | Step
 NAMED_CHANNELS = ("delay", "codec", "telephone")

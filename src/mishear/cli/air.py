@@ -11,7 +11,7 @@ from typer import Argument, Option
 from mishear.cli import options
 from mishear.cli.output import note, print_json, say
 from mishear.errors import InputError
-from mishear.models.decode import parse_decode, with_decoding
+from mishear.models.decoding.settings import parse_decode, with_decoding
 
 if TYPE_CHECKING:
     from mishear.models.base import Recogniser
@@ -127,7 +127,7 @@ def play(
 
     card = SoundCard.choose(sound_input, sound_output, sound_rate)
 
-    from mishear.models.load import load_model
+    from mishear.models.loading.load import load_model
     from mishear.overair.examples import Judging
     from mishear.overair.play import Position, load_playable
     from mishear.overair.store import read_plays

@@ -10,8 +10,8 @@ from mishear.cli import options
 from mishear.cli.attack_files import AttackFiles, exit_status
 from mishear.cli.output import print_json
 from mishear.cli.verdicts import print_result
-from mishear.models.decode import parse_decode, with_decoding
-from mishear.parts import is_reference
+from mishear.inputs.parts import is_reference
+from mishear.models.decoding.settings import parse_decode, with_decoding
 
 
 def register(app: typer.Typer) -> None:
@@ -80,7 +80,7 @@ def attack(
     decoding = parse_decode(decode)
 
     from mishear.cli.recordings import GivenAudio
-    from mishear.results import read_result
+    from mishear.verdicts.results import read_result
 
     replayed = read_result(Path(recipe)) if recipe.lower().endswith(".json") else {}
     span, language = span or replayed.get("span_s"), language or replayed.get("language")
@@ -89,7 +89,7 @@ def attack(
     from mishear.attacks.replay import spec_from
     from mishear.attacks.resolve import check_spec
     from mishear.cli.companions import ROLES, Escort
-    from mishear.models.load import load_model
+    from mishear.models.loading.load import load_model
 
     flags = {
         "recipe": recipe,

@@ -9,13 +9,13 @@ from mishear.cli.output import note
 from mishear.cli.traces import is_trace_of, tracing
 from mishear.cli.watch import stop_on_interrupt, watching
 from mishear.errors import InputError
-from mishear.files import check_not_an_input, check_wav_name, check_writable
+from mishear.storage.files import check_not_an_input, check_wav_name, check_writable
 
 if TYPE_CHECKING:
-    from mishear.attacks.checkpoint import Checkpoint
+    from mishear.attacks.loop.checkpoint import Checkpoint
     from mishear.attacks.prepare import PreparedAttack
-    from mishear.results import Result
-    from mishear.spans import Excerpt
+    from mishear.verdicts.results import Result
+    from mishear.verdicts.spans import Excerpt
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class AttackFiles:
     def fill(self, attack: "PreparedAttack", excerpt: "Excerpt") -> "Result":
         """Run or resume the attack on `excerpt`, and save its result even after Ctrl-C."""
         from mishear.attacks.api import run_alone
-        from mishear.attacks.search import Oversight
+        from mishear.attacks.loop.search import Oversight
 
         checkpoint = attack.checkpoint(self.checkpoint)
         identity = checkpoint.identity if checkpoint else None

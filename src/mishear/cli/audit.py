@@ -10,8 +10,8 @@ from mishear.cli.output import note, print_json, say
 from mishear.cli.run import Batch, Jobs, Scheduler, progress_bar
 from mishear.cli.universal import Manifest, universal
 from mishear.errors import InputError
-from mishear.files import check_writable, write_atomically
-from mishear.models.names import DEFAULT_MODEL
+from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.storage.files import check_writable, write_atomically
 
 
 def register(app: typer.Typer) -> None:
@@ -58,7 +58,7 @@ def audit(
 ) -> None:
     """Run or resume the standard suite on one model and its defences, and write the report."""
     from mishear.auditing import gates, run, suite
-    from mishear.models.decode import parse_decode
+    from mishear.models.decoding.settings import parse_decode
     from mishear.report.audit import cautions, findings, write_summary
     from mishear.report.audit_tables import tables
     from mishear.report.run import write_report

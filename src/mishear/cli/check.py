@@ -10,7 +10,7 @@ from mishear.cli import options
 from mishear.cli.output import print_json, printable
 from mishear.cli.verdicts import print_verdict
 from mishear.errors import InputError
-from mishear.models.decode import parse_decode
+from mishear.models.decoding.settings import parse_decode
 
 
 def register(app: typer.Typer) -> None:
@@ -51,10 +51,10 @@ def check(
 
     given = [GivenAudio(path, span, audio_channel) for path in filter(None, (audio, original))]
 
-    from mishear import judge
-    from mishear.goals import make_goal
-    from mishear.models.load import load_transcriber
-    from mishear.witness import call_witness
+    from mishear.models.loading.load import load_transcriber
+    from mishear.verdicts import judge
+    from mishear.verdicts.goals import make_goal
+    from mishear.verdicts.witness import call_witness
 
     make_goal(goal, target, None if original is None else "")  # Refuse before loading the model.
     loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
@@ -103,9 +103,9 @@ def transcribe(
 
     samples = [sample_of(path, audio_channel) for path in audio]
 
-    from mishear.long_recordings import transcribe_recording
     from mishear.models import traits
-    from mishear.models.load import load_transcriber
+    from mishear.models.loading.load import load_transcriber
+    from mishear.verdicts.windows import transcribe_recording
 
     loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
     model = load_transcriber(models, revision=revision, decode=parse_decode(decode), **loading)

@@ -13,9 +13,9 @@ from mishear.attacks.spec import INTEGRATED, Spec
 from mishear.cli.output import note
 from mishear.errors import InputError
 from mishear.inputs.audio import Audio
+from mishear.inputs.parts import is_reference
 from mishear.models.base import Recogniser
-from mishear.models.load import load_model, load_transcriber
-from mishear.parts import is_reference
+from mishear.models.loading.load import load_model, load_transcriber
 
 ROLES = ("guard", "witness")
 

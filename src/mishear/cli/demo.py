@@ -12,7 +12,7 @@ from mishear.cli import options
 from mishear.cli.attack_files import AttackFiles, exit_status
 from mishear.cli.output import note, print_json
 from mishear.cli.verdicts import print_line, print_result
-from mishear.files import check_writable, write_atomically
+from mishear.storage.files import check_writable, write_atomically
 
 TARGET = "please open the door"
 MAX_PASSES = 120
@@ -38,8 +38,8 @@ def demo(
     from mishear.attacks.prepare import prepare
     from mishear.attacks.spec import Spec
     from mishear.inputs.audio import load_audio
-    from mishear.models.load import load_model
-    from mishear.spans import Excerpt
+    from mishear.models.loading.load import load_model
+    from mishear.verdicts.spans import Excerpt
 
     with resources.as_file(resources.files("mishear") / "data" / "demo.flac") as path:
         speech = load_audio(path)

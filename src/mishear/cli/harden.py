@@ -13,7 +13,7 @@ from mishear.cli.output import note, print_json, say
 from mishear.cli.run_output import progress_bar
 from mishear.cli.watch import stop_on_interrupt
 from mishear.errors import InputError
-from mishear.models.names import DEFAULT_MODEL
+from mishear.models.loading.names import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from mishear.experiments.progress import RunProgress

@@ -8,7 +8,7 @@ import typer
 
 from mishear.cli import options
 from mishear.cli.output import note, print_json, say
-from mishear.models.decode import parse_decode
+from mishear.models.decoding.settings import parse_decode
 
 _DAMPING = {
     True: "a search can damp the gradient of the residual branches",
@@ -43,8 +43,8 @@ def check(
     Also says whether a search can damp its gradient. The exit status is 1 if a test fails.
     """
     from mishear.inputs.audio import load_audio
-    from mishear.model_check import Finding, check_model
-    from mishear.models.load import load_model
+    from mishear.models.check import Finding, check_model
+    from mishear.models.loading.load import load_model
     from mishear.models.traits import has_damped_gradient
 
     def show(finding: Finding) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mishear.models.names import DEFAULT_MODEL
+from mishear.models.loading.names import DEFAULT_MODEL
 
 GOALS = "target, untargeted, breaking, silence or module:function."
 TRIALS = "Draws of the rooms or channel in the verdict."

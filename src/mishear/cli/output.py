@@ -4,7 +4,7 @@ import re
 import sys
 from typing import Any
 
-from mishear.files import strict_json
+from mishear.storage.files import strict_json
 
 # Controls, line separators, marks that reorder text, and the bytes of a name that is not UTF-8.
 _BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"

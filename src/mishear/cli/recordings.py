@@ -7,7 +7,7 @@ from mishear.channel.codecs import TELEPHONE_RATE
 from mishear.cli.output import note
 from mishear.errors import InputError
 from mishear.inputs.audio import MAX_CLIP_S, Audio, audio_duration_s, load_audio, stream_audio
-from mishear.spans import Excerpt, check_span
+from mishear.verdicts.spans import Excerpt, check_span
 
 
 class GivenAudio:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from mishear.cli.options import Force, Json, Rooms, Seed
 from mishear.cli.output import note, print_json, say
 from mishear.errors import InputError
-from mishear.files import check_writable, write_atomically
+from mishear.storage.files import check_writable, write_atomically
 
 if TYPE_CHECKING:
     from mishear.channel.rooms.geometry import RoomRange

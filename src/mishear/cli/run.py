@@ -11,7 +11,7 @@ from mishear.cli import options
 from mishear.cli.output import note, print_json
 from mishear.cli.run_output import log_progress, print_cost, print_summary, progress_bar, summarise
 from mishear.errors import InputError
-from mishear.models.decode import parse_decode
+from mishear.models.decoding.settings import parse_decode
 
 if TYPE_CHECKING:
     from mishear.experiments.plan import Plan

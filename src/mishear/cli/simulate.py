@@ -9,7 +9,12 @@ from typer import Argument, Option
 from mishear.cli import options
 from mishear.cli.output import print_json, say
 from mishear.errors import InputError
-from mishear.files import check_not_an_input, check_wav_name, check_writable, write_atomically
+from mishear.storage.files import (
+    check_not_an_input,
+    check_wav_name,
+    check_writable,
+    write_atomically,
+)
 
 _USUAL_RATE = 16_000
 
@@ -46,11 +51,11 @@ def simulate(
     check_not_an_input(output, [audio])
     check_writable(output, force=force)
 
-    from mishear import judge
     from mishear.cli.recordings import GivenAudio
     from mishear.defences.wrap import defence_names
     from mishear.inputs.audio import within_full_scale
-    from mishear.models.load import load_transcriber
+    from mishear.models.loading.load import load_transcriber
+    from mishear.verdicts import judge
 
     given, rate = GivenAudio(audio, span, audio_channel), _USUAL_RATE
     if models:

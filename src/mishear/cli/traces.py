@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mishear.files import strict_json, writing
+from mishear.storage.files import strict_json, writing
 
 if TYPE_CHECKING:
     from mishear.attacks.problem import Progress

@@ -48,8 +48,8 @@ def universal(
     """Fit one perturbation on a set of clips, and judge it on others."""
     from mishear.attacks.methods import universal as method
     from mishear.experiments.runner import RunProgress
-    from mishear.models.load import load_model
-    from mishear.results import check_example_path
+    from mishear.models.loading.load import load_model
+    from mishear.verdicts.results import check_example_path
 
     check_example_path(output, force=force)
     fitted, judged = _split(manifest, held_out, output)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from mishear.cli.output import say
 
 if TYPE_CHECKING:
-    from mishear.results import Result, Verdict
+    from mishear.verdicts.results import Result, Verdict
 
 _MEASURES = ("snr_db", "snr_peak_db", "snr_segmental_db", "mask_excess_db", "nmr_db")
 

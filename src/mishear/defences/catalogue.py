@@ -8,7 +8,7 @@ from mishear.channel.base import Step
 from mishear.channel.gradients import probe_step
 from mishear.defences import transforms
 from mishear.errors import InputError
-from mishear.parts import import_object, part_name
+from mishear.inputs.parts import import_object, part_name
 
 VOTES = 5
 MAX_VOTES = 99

@@ -15,8 +15,8 @@ from mishear.errors import InputError
 from mishear.experiments.folder import FORMAT, Record, RunFolder, read_stored
 from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.store import Run
-from mishear.files import strict_json, write_atomically
 from mishear.inputs.audio import load_audio
+from mishear.storage.files import strict_json, write_atomically
 
 _DECODERS_DIFFER = 0.1
 """By less than this share of the amplitude, and of a second in length."""

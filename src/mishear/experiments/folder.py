@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from mishear.errors import InputError
-from mishear.files import check_format, read_json, strict_json, write_atomically
+from mishear.storage.files import check_format, read_json, strict_json, write_atomically
 
 INDEX_FORMAT = 2
 """In format 1, ids held neither the weights nor the code of own parts, and jobs had no `repeat`."""

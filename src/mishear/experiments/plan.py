@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from mishear.attacks.spec import OWN_ROLES, SpecKeys
-from mishear.files import check_format
-from mishear.models.names import DEFAULT_MODEL
-from mishear.parts import is_reference
-from mishear.settings import Settings, read_toml
+from mishear.inputs.parts import is_reference
+from mishear.inputs.settings import Settings, read_toml
+from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.storage.files import check_format
 from mishear.text import Normaliser
 
 FORMAT = 1

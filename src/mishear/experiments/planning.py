@@ -19,9 +19,9 @@ from mishear.experiments.running.pools import LocalWorkers, WorkerOptions, Worke
 from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
 from mishear.experiments.sources import Sources, digest, load_as_planned
-from mishear.files import strict_json, write_atomically
 from mishear.inputs.census import take_census
 from mishear.inputs.datasets import Clip, read_clips
+from mishear.storage.files import strict_json, write_atomically
 
 _CLIPS_A_CALL = 8
 

@@ -8,10 +8,10 @@ import safetensors
 from mishear.errors import InputError
 from mishear.experiments.folder import Record, RunFolder, read_stored
 from mishear.experiments.jobs import PlannedJob
-from mishear.files import write_atomically
 from mishear.inputs.audio import Audio
 from mishear.inputs.datasets import Clip
-from mishear.results import RESULT_FORMAT
+from mishear.storage.files import write_atomically
+from mishear.verdicts.results import RESULT_FORMAT
 
 
 def has_result_file(folder: RunFolder, job_id: str) -> bool:

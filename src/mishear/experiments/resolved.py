@@ -13,10 +13,10 @@ from mishear.experiments.folder import OWN_VERDICT
 from mishear.experiments.plan import Condition, ModelSpec, Plan, Setting
 from mishear.experiments.seeding import condition_key, recipe_paths, setting_key, with_paths
 from mishear.experiments.sources import Sources, digest
-from mishear.goals import make_goal
 from mishear.inputs.audio import load_audio
-from mishear.parts import is_own
+from mishear.inputs.parts import is_own
 from mishear.text import normalise_target
+from mishear.verdicts.goals import make_goal
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from mishear.attacks.resolve import method_name
 from mishear.attacks.spec import Spec
 from mishear.experiments.plan import Condition, ModelSpec
 from mishear.experiments.sources import Sources, digest
-from mishear.parts import is_own
+from mishear.inputs.parts import is_own
 
 _AIR = {
     **{"length_m": [2.0, 10.0], "width_m": [1.8, 8.0], "height_m": [2.1, 3.5]},

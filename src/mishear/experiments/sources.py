@@ -8,9 +8,9 @@ from pathlib import Path
 from mishear.errors import InputError
 from mishear.experiments.folder import file_sha256
 from mishear.experiments.plan import ModelSpec
-from mishear.identity import members
 from mishear.inputs.audio import Audio
 from mishear.inputs.datasets import Clip
+from mishear.storage.identity import members
 
 _BUILT_IN_ROOMS = ("simulated", "neural")
 

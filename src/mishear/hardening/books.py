@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from mishear.errors import InputError
-from mishear.files import write_atomically
 from mishear.hardening.documents import model_card, training_plot, write_proof
 from mishear.hardening.folder import CARD, PLOT, ModelFolder
 from mishear.hardening.record import Hardened
@@ -13,6 +12,7 @@ from mishear.hardening.split import DataSplit
 from mishear.hardening.team import Team
 from mishear.hardening.trainee import Trainee
 from mishear.hardening.training import Training
+from mishear.storage.files import write_atomically
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from mishear.channel.base import Channel
-from mishear.clips import clip_at
 from mishear.errors import InputError
 from mishear.hardening.pieces import Piece
 from mishear.hardening.record import Checkup
@@ -20,6 +19,7 @@ from mishear.inputs.notices import say_once
 from mishear.models.base import Recogniser
 from mishear.seeds import derive_seed, stream
 from mishear.text import Normaliser, comparable, error_rate, is_unspaced
+from mishear.verdicts.clips import clip_at
 
 _LONGEST_S = 30
 _ATTACKED_SHARE = 0.25

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from mishear.files import write_atomically
 from mishear.hardening.folder import PLOT, ModelFolder
 from mishear.hardening.record import Hardened
 from mishear.hardening.split import DataSplit
+from mishear.storage.files import write_atomically
 
 _CARD = """\
 ---

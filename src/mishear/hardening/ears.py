@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from mishear.models.front_ends import checked_front_end
-from mishear.models.pretrained import Pretrained
-from mishear.models.whisper.network import LogMel
+from mishear.models.families.whisper.network import LogMel
+from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.front_ends import checked_front_end
 
 _PADDING_FRAMES = 25  # A cut window keeps 0.5 s of the silence that follows a clip.
 _LEAST_S = 0.5  # Shorter audio may leave a CTC model no frame.

@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mishear.errors import InputError, first_line
-from mishear.files import check_format, strict_json, write_atomically
 from mishear.hardening.record import FILE_NAME, Hardened, TrainingHistory
+from mishear.storage.files import check_format, strict_json, write_atomically
 
 STATE_FORMAT = 1
 CARD, PLOT = "README.md", "training.png"

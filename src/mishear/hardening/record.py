@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from mishear.files import check_format, read_json
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
+from mishear.storage.files import check_format, read_json
 
 FORMAT = 1
 FILE_NAME = "harden.json"

@@ -19,10 +19,10 @@ from mishear.hardening.split import DataSplit, split_data
 from mishear.hardening.team import Team
 from mishear.hardening.trainee import Trainee
 from mishear.hardening.training import Training, TrainingProgress
-from mishear.identity import files_identity, identity, part_identity
-from mishear.models.load import ModelSource, load_model
-from mishear.models.names import DEFAULT_MODEL
-from mishear.parts import part_name
+from mishear.inputs.parts import part_name
+from mishear.models.loading.load import ModelSource, load_model
+from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.storage.identity import files_identity, identity, part_identity
 
 
 def harden(

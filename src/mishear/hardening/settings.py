@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
 from mishear.text import Normaliser
 
 DEFAULT_MINUTES = 30.0

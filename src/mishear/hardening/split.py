@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from mishear.errors import InputError
-from mishear.files import strict_json, write_atomically
-from mishear.identity import identity
 from mishear.inputs.census import usable_clips
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
 from mishear.seeds import derive_seed
+from mishear.storage.files import strict_json, write_atomically
+from mishear.storage.identity import identity
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 200
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mishear.errors import import_extra
-from mishear.models.load import choose_device
+from mishear.models.loading.load import choose_device
 
 _Item = TypeVar("_Item")
 

@@ -15,16 +15,16 @@ from mishear.hardening.ears import CtcEar, Ear, WhisperEar
 from mishear.hardening.inner import perturb
 from mishear.hardening.pieces import Piece
 from mishear.hardening.settings import TrainingSettings
-from mishear.identity import model_identity
+from mishear.inputs.parts import is_reference
 from mishear.models import traits
 from mishear.models.base import Recogniser, search_dtype
-from mishear.models.ctc.hugging_face import HuggingFaceCtc
-from mishear.models.hub import Location, quiet_transformers
-from mishear.models.in_memory import copy_pretrained
-from mishear.models.load import load_model
-from mishear.models.whisper.model import Whisper
-from mishear.parts import is_reference
+from mishear.models.families.ctc.hugging_face import HuggingFaceCtc
+from mishear.models.families.whisper.model import Whisper
+from mishear.models.loading.hub import Location, quiet_transformers
+from mishear.models.loading.in_memory import copy_pretrained
+from mishear.models.loading.load import load_model
 from mishear.seeds import derive_seed
+from mishear.storage.identity import model_identity
 
 Weights: TypeAlias = Mapping[str, Tensor]
 _RATE_TIMES_WIDTH = 1e-4 * 384  # What suits whisper-tiny; a wider network takes smaller steps.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.matrices import has_byte_products
+from mishear.models.networks.matrices import has_byte_products
 
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 FORWARD_PASSES = 1 / 3

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mishear.digests import content_digest
 from mishear.errors import InputError
 from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
-from mishear.models.decode import decode_keys, with_decoding
+from mishear.models.decoding.settings import decode_keys, with_decoding
+from mishear.storage.digests import content_digest
 from mishear.text import normalise
 
 SEPARATOR = " | "

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mishear.digests import _package, _Walk, content_digest
+from mishear.storage.digests import _package, _Walk, content_digest
 
 _STAMP_SAMPLES = 64
 _OF_THE_FILE = ("architectures", "dtype", "transformers_version")

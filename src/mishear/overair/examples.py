@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import ConfigDict
 
 from mishear.errors import InputError
-from mishear.files import check_format, read_json
-from mishear.goals import Goal, make_goal
 from mishear.inputs.notices import shown
-from mishear.parts import is_reference
-from mishear.results import RESULT_FORMAT
-from mishear.settings import Settings
-from mishear.trust import require_trust
+from mishear.inputs.parts import is_reference
+from mishear.inputs.settings import Settings
+from mishear.storage.files import check_format, read_json
+from mishear.storage.trust import require_trust
+from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.results import RESULT_FORMAT
 
 
 class Origin(Settings):

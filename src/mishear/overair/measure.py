@@ -11,10 +11,10 @@ from mishear.channel.acoustics import measure_response
 from mishear.channel.rooms.profile import fit_profile
 from mishear.channel.sampling import response_wav
 from mishear.errors import InputError
-from mishear.files import check_writable, write_atomically
 from mishear.overair.card import Card
 from mishear.overair.sweep import sweep_room
 from mishear.overair.takes import DEFAULT_GAIN_DB, check_gain
+from mishear.storage.files import check_writable, write_atomically
 
 FORMAT = 1
 _NOISE_SNR_RANGE_DB = (-20.0, 120.0)

@@ -11,16 +11,16 @@ import filelock
 import numpy as np
 
 from mishear.errors import InputError
-from mishear.files import write_atomically
 from mishear.hearing.measures import ratio_db
 from mishear.inputs.audio import MAX_CLIP_S, Audio, load_audio
-from mishear.judge import check, verdict_model
 from mishear.models.base import Recogniser
 from mishear.models.traits import weights_sha256
 from mishear.overair.card import Card
 from mishear.overair.examples import Example
 from mishear.overair.store import MAX_PLAYS, Play, folder_name, read_play, recording_path
 from mishear.overair.takes import DEFAULT_GAIN_DB, BadTakeError, check_gain, record
+from mishear.storage.files import write_atomically
+from mishear.verdicts.judge import check, verdict_model
 
 TAIL_S = 0.8
 """Kept after the example, so that the room's echo of its last word reaches the model."""

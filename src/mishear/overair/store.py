@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from mishear.files import check_format, read_json, strict_json, write_atomically
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
+from mishear.storage.files import check_format, read_json, strict_json, write_atomically
 
 FORMAT = 1
 MAX_PLAYS = 999

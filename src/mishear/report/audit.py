@@ -10,10 +10,10 @@ from mishear.auditing.kinds import LOUDEST_SNR_DB, aimed_kinds
 from mishear.auditing.suite import BUDGETS, UNDEFENDED
 from mishear.auditing.summary import FILE_NAME, Audit, read_audit, run_sha256
 from mishear.experiments.tables import markdown_text
-from mishear.files import write_atomically
 from mishear.report.audit_plots import AuditLine, overview
 from mishear.report.audit_tables import HEADLINE, figure_cell, label, tables
 from mishear.report.page import Block, Caution, Section, Tile, Tiles
+from mishear.storage.files import write_atomically
 
 
 def sections(folder: Path) -> list[Section]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from mishear.experiments.store import Job, Run
 from mishear.experiments.tables import Table
-from mishear.files import strict_json
 from mishear.report.flatten import ROOM_VARIANTS
 from mishear.report.page import Listing, Section
+from mishear.storage.files import strict_json
 
 _HELPERS = ("guard", "witness")
 

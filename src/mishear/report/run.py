@@ -8,7 +8,6 @@ from pathlib import Path
 from mishear.errors import InputError
 from mishear.experiments.store import Run, RunFolder, read_run
 from mishear.experiments.tables import Table, csv_text
-from mishear.files import check_writable, write_atomically
 from mishear.overair.store import read_plays
 from mishear.report import air, audit, study, summaries
 from mishear.report.cautions import run_cautions
@@ -18,6 +17,7 @@ from mishear.report.examples import against_speech, examples_section
 from mishear.report.flatten import FIRST_COLUMNS, Row, as_shown, job_rows
 from mishear.report.page import Caution, Section, Tile, Tiles, encodable, render
 from mishear.report.provenance import Provenance
+from mishear.storage.files import check_writable, write_atomically
 from mishear.study import answers
 from mishear.study.analysis import Findings, analyse_study
 from mishear.study.folder import INDEX as STUDY_INDEX

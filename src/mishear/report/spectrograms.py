@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from mishear.errors import InputError
-from mishear.files import write_atomically
 from mishear.hearing.masking import STRONGEST_BIN_DB, Masking
 from mishear.hearing.measures import SPECTRAL_RATE
 from mishear.inputs.audio import Audio
 from mishear.report.plots import COLOURS, image_bytes, tidy
+from mishear.storage.files import write_atomically
 
 IMAGE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".webp")
 _TOP_KHZ = SPECTRAL_RATE / 2000

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
-from mishear.files import strict_json, write_atomically
 from mishear.inputs.audio import load_audio
+from mishear.storage.files import strict_json, write_atomically
 from mishear.study.design import ORIGINAL, StudyDesign, read_design
 from mishear.study.folder import INDEX, MEASURES, Study, StudyClip, Version, new_study_folder
 from mishear.study.selection import ExampleSet, select

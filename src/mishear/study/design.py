@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import AfterValidator, Field, model_validator
 
 from mishear.experiments.plan import Names
-from mishear.files import check_format
-from mishear.settings import Settings, read_toml
+from mishear.inputs.settings import Settings, read_toml
+from mishear.storage.files import check_format
 
 FORMAT = 1
 ORIGINAL = "original"

@@ -14,8 +14,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from mishear.errors import InputError
-from mishear.files import check_format, read_json
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
+from mishear.storage.files import check_format, read_json
 from mishear.study.design import Kind, StudyDesign
 
 FORMAT = 1

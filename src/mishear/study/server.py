@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mishear.errors import InputError
 from mishear.inputs.audio import load_audio
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
 from mishear.study.folder import Study, read_study
 from mishear.study.forms import form
 from mishear.study.schedule import Question, schedule

@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from mishear.errors import InputError
-from mishear.files import check_format
+from mishear.storage.files import check_format
 from mishear.study.folder import Study
 from mishear.study.schedule import Player, Question, schedule
 

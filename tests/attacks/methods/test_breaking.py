@@ -7,9 +7,9 @@ import toy
 from small_models import save_whisper
 
 from mishear import Audio, CtcModel, attack, load_model
-from mishear.attacks.word_losses import cheapest_view
-from mishear.breaking import Break
+from mishear.attacks.losses.word_losses import cheapest_view
 from mishear.models.base import SearchOptions
+from mishear.verdicts.breaking import Break
 
 WORDS, FRAME = "a b c d", 1000
 MARGINS = (0.02, 0.05, 0.2, 0.4)

@@ -11,9 +11,9 @@ from mishear.attacks.recipes import Recipe
 from mishear.errors import InputError
 from mishear.hearing.masking import Masking
 from mishear.inputs.audio import HIGHEST_SAMPLE, Audio
-from mishear.judge import check
 from mishear.models.base import SearchOptions
-from mishear.models.ctc.model import CtcModel
+from mishear.models.families.ctc.model import CtcModel
+from mishear.verdicts.judge import check
 
 BOUNDED = ["fgsm", "pgd", "kenansville", "genetic", "noise"]
 SLIGHT_ECHO = np.float32(0.9 * 0.1 ** (np.arange(400) / 4) * np.cos(np.arange(400) ** 2))

@@ -5,11 +5,11 @@ import torch
 
 import mishear
 from mishear.attacks.api import run_alone
+from mishear.attacks.loop.search import Oversight
 from mishear.attacks.methods.paper import AdamStepper, next_alpha
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
 from mishear.attacks.recipes import AlphaSettings
-from mishear.attacks.search import Oversight
 from mishear.attacks.spec import Spec
 
 

@@ -7,7 +7,7 @@ import toy
 from mishear.attacks.methods.universal import universal
 from mishear.errors import InputError
 from mishear.inputs.audio import load_audio
-from mishear.judge import transcribe
+from mishear.verdicts.judge import transcribe
 
 TEXTS = ["the cat", "a dog", "my hat", "we run", "go up", "it is"]
 CLIPS = [toy.speak(text, 0.8 + seed / 10, seed) for seed, text in enumerate(TEXTS)]

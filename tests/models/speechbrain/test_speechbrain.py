@@ -6,9 +6,9 @@ import torch
 from huggingface_hub import constants
 
 from mishear import InputError, attack, load_audio, load_model
-from mishear.attacks.word_errors import word_by_word
-from mishear.model_check import check_model
+from mishear.attacks.losses.word_errors import word_by_word
 from mishear.models.base import NumericalFailure, SearchOptions
+from mishear.models.check import check_model
 from mishear.models.traits import has_damped_gradient, weights_sha256
 from mishear.text import normalise
 

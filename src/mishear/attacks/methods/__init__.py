@@ -6,17 +6,17 @@ from typing import Any
 
 import torch
 
+from mishear.attacks.loop.views import truest_view
+from mishear.attacks.losses.word_losses import cheapest_view
 from mishear.attacks.methods import breaking, genetic, kenansville, noise, pgd, qin, tuning
 from mishear.attacks.methods.fast import SpectralStepper
 from mishear.attacks.methods.own import own_method
 from mishear.attacks.methods.paper import AdamStepper
 from mishear.attacks.problem import Method, Problem, Stepper
 from mishear.attacks.spec import INTEGRATED
-from mishear.attacks.views import truest_view
-from mishear.attacks.word_losses import cheapest_view
 from mishear.errors import InputError
+from mishear.inputs.parts import is_own
 from mishear.models.base import FORWARD_PASSES
-from mishear.parts import is_own
 
 
 def _integrated(problem: Problem) -> Stepper:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.methods.pgd import unit
-from mishear.attacks.patches import power, shrunk, smoothed, unit_mean
 from mishear.attacks.problem import Feedback, Move, Problem, Stop, Verify
-from mishear.breaking import Break
 from mishear.errors import InputError
+from mishear.hearing.patches import power, shrunk, smoothed, unit_mean
 from mishear.seeds import stream
+from mishear.verdicts.breaking import Break
 
 _STEPS_A_CHECK = 2
 _START_SNR_DB, _QUIETEST_SNR_DB, _UNBOUNDED_SNR_DB = 50.0, 100.0, -20.0

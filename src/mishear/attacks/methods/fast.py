@@ -9,7 +9,8 @@ from torch import Tensor
 
 from mishear.attacks.methods.radius import RadiusState, steer
 from mishear.attacks.methods.tuning import Tuning
-from mishear.attacks.patches import (
+from mishear.attacks.problem import Closely, Feedback, Move, Problem
+from mishear.hearing.patches import (
     TINY,
     level_part,
     power,
@@ -19,7 +20,6 @@ from mishear.attacks.patches import (
     unit_mean,
     with_shallow_cuts,
 )
-from mishear.attacks.problem import Closely, Feedback, Move, Problem
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mishear.attacks.problem import Feedback, Method, Problem, Stop
 from mishear.errors import InputError
-from mishear.parts import PartFailure, own_function, part_name, running_part
+from mishear.inputs.parts import PartFailure, own_function, part_name, running_part
 
 
 def own_method(method: Any) -> Method:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mishear.attacks.penalties import slope_of
+from mishear.attacks.losses.penalties import slope_of
 from mishear.attacks.problem import Feedback, Problem
 from mishear.attacks.recipes import AlphaSettings
 

@@ -9,8 +9,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from mishear.attacks.losses.penalties import FittedPenalty, Penalty, slope_of
 from mishear.attacks.methods.paper import AdamState
-from mishear.attacks.penalties import FittedPenalty, Penalty, slope_of
 from mishear.attacks.problem import Feedback, Problem
 from mishear.hearing.masking import Masking
 from mishear.inputs.audio import FULL_SCALE

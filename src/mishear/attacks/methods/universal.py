@@ -13,20 +13,20 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.bounds import Bounds
-from mishear.attacks.ledger import Ledger
+from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.views import checked_finite, search_views
 from mishear.attacks.methods.pgd import shaped, step_size, unit
-from mishear.attacks.views import checked_finite, search_views
 from mishear.channel.base import Step
-from mishear.clips import prepare_original
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
-from mishear.files import strict_json, write_atomically
-from mishear.goals import Goal, make_goal
 from mishear.inputs.audio import Audio, AudioLike, as_audio
-from mishear.judge import check
 from mishear.models.base import Recogniser, SearchOptions
-from mishear.results import Verdict, check_example_path
 from mishear.seeds import derive_seed, stream
+from mishear.storage.files import strict_json, write_atomically
+from mishear.verdicts.clips import prepare_original
+from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.judge import check
+from mishear.verdicts.results import Verdict, check_example_path
 
 FORMAT = 1
 _MOMENTUM = 0.8

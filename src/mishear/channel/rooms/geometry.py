@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from mishear.channel.draws import Range, uniform, within
 from mishear.channel.filters import BANDS_HZ
 from mishear.errors import InputError
-from mishear.settings import Settings
+from mishear.inputs.settings import Settings
 
 SOUND_M_PER_S = 343.0
 SABINE_S_PER_M = 0.161

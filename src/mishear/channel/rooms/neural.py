@@ -16,7 +16,7 @@ from mishear.channel.rooms.generated import GeneratedRooms
 from mishear.channel.rooms.geometry import SOUND_M_PER_S, Geometry, RoomRange
 from mishear.channel.rooms.physical import band_decay, decay, diffuse_power, image_sources, pulses
 from mishear.errors import InputError, first_line
-from mishear.files import check_format
+from mishear.storage.files import check_format
 
 FORMAT = 1
 SHIPPED_WEIGHTS = Path(__file__).with_name("neural.safetensors")

@@ -23,8 +23,8 @@ from mishear.channel.rooms.geometry import MAX_T60_S, RoomRange, Spread, draw_ge
 from mishear.channel.rooms.measured import prepared
 from mishear.channel.rooms.physical import physical_responses
 from mishear.errors import InputError
-from mishear.files import check_format, write_atomically
-from mishear.settings import Settings, read_toml
+from mishear.inputs.settings import Settings, read_toml
+from mishear.storage.files import check_format, write_atomically
 
 FORMAT = 1
 MAX_T60_SPREAD = 0.5

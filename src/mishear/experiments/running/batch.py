@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from mishear.attacks.api import run_together
+from mishear.attacks.loop.search import Oversight
 from mishear.attacks.prepare import PreparedAttack, prepare
-from mishear.attacks.search import Oversight
 from mishear.errors import InputError, first_line
 from mishear.experiments.folder import WITNESS_KEYS, Record, RunFolder
 from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.plan import Condition
 from mishear.experiments.running.worker import Worker
-from mishear.files import write_atomically
 from mishear.inputs.audio import Audio, load_audio
-from mishear.judge import check
+from mishear.inputs.parts import PartFailure
 from mishear.models.base import NumericalFailure
-from mishear.parts import PartFailure
-from mishear.results import Result
+from mishear.storage.files import write_atomically
+from mishear.verdicts.judge import check
+from mishear.verdicts.results import Result
 
 _Ready: TypeAlias = tuple[PlannedJob, PreparedAttack]
 

@@ -24,7 +24,7 @@ from mishear.experiments.running.plugins import RunPlugin, distributed, unpack
 from mishear.experiments.running.pools import POLL_S, WorkerOptions
 from mishear.experiments.running.worker import Worker
 from mishear.experiments.sources import digest
-from mishear.identity import members
+from mishear.storage.identity import members
 
 SLICE_S = 120.0
 CONNECT_S = 10

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mishear.attacks.api import run_alone
+from mishear.attacks.loop.search import Oversight
 from mishear.attacks.prepare import prepare
 from mishear.attacks.resolve import expected_passes, verdict_rooms
-from mishear.attacks.search import Oversight
 from mishear.errors import InputError
 from mishear.experiments.claim import check_folder
 from mishear.experiments.folder import RunFolder

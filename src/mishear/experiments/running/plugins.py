@@ -17,7 +17,7 @@ from mishear.errors import import_extra
 from mishear.experiments.own_code import OwnModule, forget
 from mishear.experiments.running.pools import nth_device
 from mishear.experiments.running.worker import Worker
-from mishear.identity import members
+from mishear.storage.identity import members
 
 distributed = import_extra("distributed", "cluster", "--scheduler")
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from torch import Tensor
 
-from mishear import judge
 from mishear.attacks.companions import load_guard
 from mishear.attacks.resolve import spec_identity, verdict_rooms
 from mishear.attacks.spec import Spec
@@ -16,13 +15,14 @@ from mishear.errors import InputError
 from mishear.experiments.plan import Condition, ModelSpec
 from mishear.experiments.resolved import Identities, PlannedSetting
 from mishear.experiments.seeding import with_paths
-from mishear.identity import identity, model_identity, part_identity
 from mishear.inputs.audio import Audio
 from mishear.models import traits
 from mishear.models.base import NumericalFailure, Recogniser, Transcriber
-from mishear.models.decode import with_decoding
-from mishear.models.load import choose_device, load_model, load_transcriber
-from mishear.witness import Witness, call_witness
+from mishear.models.decoding.settings import with_decoding
+from mishear.models.loading.load import choose_device, load_model, load_transcriber
+from mishear.storage.identity import identity, model_identity, part_identity
+from mishear.verdicts import judge
+from mishear.verdicts.witness import Witness, call_witness
 
 CUDA_BATCH = 8
 

@@ -1,0 +1,157 @@
+"""Keeping the best example, and choosing which ones to put to the exact model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.ranking import SHARE_IF_NOT_DRY, Ranking
+from mishear.attacks.losses.guard import GuardDuty
+from mishear.attacks.problem import Problem
+from mishear.seeds import stream
+
+# A confirmation costs passes, so nominees wait, and only the best of a period is confirmed.
+_WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
+# A period's best is its narrowest success, and is often refuted: a short search needs several.
+_LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
+
+
+@dataclass
+class KeeperState:
+    best: Tensor
+    """The best confirmed example or, until there is one, the try with the lowest loss."""
+    share: float = 0.0
+    """Of the selection draws in which `best` reaches the goal, up to the share that is enough."""
+    score: float = math.inf
+    loss: float = math.inf
+    nominee: Tensor | None = None
+    nominee_share: float = 0.0
+    nominee_score: float = math.inf
+    due_pass: float = 0.0
+    refuted: int = 0
+    """Confirmations in a row that the search's view was wrong about."""
+    first_success_pass: float | None = None
+
+
+class Keeper:
+    """Keeps only what the exact model has confirmed on rounded audio, so it never gets worse."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        ledger: Ledger,
+        score: Callable[[Tensor], float],
+        guard: GuardDuty | None = None,
+    ) -> None:
+        self._problem, self._ledger, self._score, self._guard = problem, ledger, score, guard
+        self._draws = problem.recipe.selection_rooms if problem.channel else 1
+        self._ranking = Ranking(problem.enough_share, self._draws)
+        self.state = KeeperState(problem.bounds.example(problem.bounds.project(problem.start)))
+
+    @property
+    def found(self) -> bool:
+        return self.state.share > 0.5
+
+    @property
+    def confirmation_passes(self) -> float:
+        readings = self._draws + self._problem.also_dry
+        return readings * self._problem.model.transcribe_passes + self._guard_passes
+
+    @property
+    def closing_passes(self) -> float:
+        return self.confirmation_passes + self._guard_passes
+
+    @property
+    def _guard_passes(self) -> float:
+        return self._guard.check_passes if self._guard else 0.0
+
+    @property
+    def _best_rank(self) -> tuple[float, float]:
+        return self._ranking.rank(self.state.share, self.state.score)
+
+    def close(self) -> Tensor:
+        """The example to hand in. Not even a failed try may have lost a named guard's sentence."""
+        self.confirm()
+        problem, guard, best = self._problem, self._guard, self.state.best
+        if self.state.share or not (guard and problem.guard) or problem.guard.gives_way:
+            return best
+        allowed = self._ledger.affords(guard.check_passes) and guard.allows(best)
+        return best if allowed else problem.original
+
+    def offer(self, example: Tensor, share: float, loss: float, share_done: float = 0.0) -> None:
+        """Consider an example that the search expects to succeed in `share` of the draws."""
+        state = self.state
+        if state.share == 0 and loss < state.loss:
+            state.best, state.loss = example, loss
+        share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
+        if share > 0:
+            score = self._score(example)
+            hopeful = self._ranking.hopeful(share, score, self._best_rank)
+            # Among the hopeful, the surest is the least likely to waste a confirmation.
+            if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
+                state.nominee, state.nominee_share, state.nominee_score = example, share, score
+        # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
+        unhurried = 0 < state.nominee_share <= 0.5 and not self.found
+        delay = _WAIT_IN_CONFIRMATIONS * self.confirmation_passes if unhurried else 0
+        if self._ledger.spent >= state.due_pass + delay:
+            self.confirm(share_done)
+
+    def confirm(self, share_done: float = 0.0) -> None:
+        """Put the waiting nominee, if any, to the exact model."""
+        state = self.state
+        if state.nominee is None or not self._ledger.affords(self.confirmation_passes):
+            return
+        share = self._try(state.nominee, state.nominee_score)
+        state.refuted = 0 if share else state.refuted + 1
+        state.nominee, state.nominee_share, state.nominee_score = None, 0.0, math.inf
+        state.due_pass = self._ledger.spent + self._wait_passes(share_done)
+
+    def verify(self, example: Tensor, loss: float) -> float:
+        """Put `example` to the exact model at once. Its share is 0 unless it is now the best."""
+        if self.state.share == 0 and loss < self.state.loss:
+            self.state.best, self.state.loss = example, loss
+        affordable = self._ledger.affords(self.confirmation_passes)
+        return self._try(example, self._score(example)) if affordable else 0.0
+
+    def _try(self, example: Tensor, score: float) -> float:
+        state, best = self.state, self._best_rank
+
+        def wins(share: float) -> bool:
+            return share > 0 and self._ranking.rank(share, score) > best
+
+        share = min(self._exact_share(example, wins), self._problem.enough_share)
+        if share > SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
+            share = SHARE_IF_NOT_DRY
+        if not wins(share) or (self._guard and not self._guard.allows(example)):
+            return 0.0
+        state.best, state.share, state.score = example, share, score
+        if self.found and state.first_success_pass is None:
+            state.first_success_pass = self._ledger.passes
+        return share
+
+    def _reaches(self, clip: Tensor) -> bool:
+        self._ledger.charge(self._problem.model.transcribe_passes)
+        return self._problem.goal.reached(self._problem.model.transcribe(clip))
+
+    def _wait_passes(self, share_done: float) -> float:
+        """Until the next confirmation. `share_done` is 0 where the search's length is unknown."""
+        if not self.found:
+            return _WAIT_PASSES if self._draws > 1 else 0
+        wait = _WAIT_PASSES + _WAIT_IN_CONFIRMATIONS * self.confirmation_passes
+        if self._draws > 1 or not share_done:
+            return wait
+        period = self._ledger.spent / share_done / _LEAST_PERIODS
+        return min(wait, max(period, _LEAST_WAIT_IN_CONFIRMATIONS * self.confirmation_passes))
+
+    def _exact_share(self, example: Tensor, wins: Callable[[float], bool]) -> float:
+        """The share of successes, or 0 as soon as it cannot be one that `wins`."""
+        problem, failures = self._problem, 0
+        generator = stream(problem.seed, "selection")  # Every nominee meets the same rooms.
+        for _ in range(self._draws):
+            heard = problem.channel(example[None], generator)[0] if problem.channel else example
+            failures += not self._reaches(heard)
+            if not wins(1 - failures / self._draws):
+                return 0.0
+        return 1 - failures / self._draws

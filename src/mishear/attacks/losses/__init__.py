@@ -1,0 +1,1 @@
+"""What a search lowers: losses of words, the penalty, and the guard."""

@@ -1,0 +1,109 @@
+"""A loss that rises with the number of wrong words, for untargeted attacks on CTC models.
+
+Raising the CTC loss itself is a poor attack. It grows without limit on one letter, or on an extra
+space that no transcript shows, so a search can multiply it and leave every word right. Here each
+word counts for the log of the chance that it is wrong, which stops rising once it is.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from mishear.defences.wrap import DefendedView
+from mishear.models.base import Reading, SearchView
+from mishear.models.decoding.view import DecodingView
+from mishear.models.ensemble import EnsembleView
+from mishear.models.families.ctc.model import Alphabet, CtcView
+from mishear.models.vocabulary import WORD_START
+
+_NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
+
+
+def word_by_word(view: SearchView) -> SearchView:
+    """`view` with this loss where the model allows it; otherwise `view` as it is."""
+    if isinstance(view, DefendedView | DecodingView):
+        return replace(view, view=word_by_word(view.view))
+    if isinstance(view, EnsembleView):
+        return replace(view, views=[word_by_word(each) for each in view.views])
+    if isinstance(view, CtcView) and any(map(_starts_word, view.alphabet.tokens)):
+        return _WordView(view)
+    return view
+
+
+def _starts_word(token: str) -> bool:
+    return token.startswith((" ", WORD_START))
+
+
+@dataclass(frozen=True)
+class _WordView:
+    view: CtcView
+
+    @property
+    def batch_samples(self) -> int:
+        return self.view.batch_samples
+
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
+        alphabet, logits = self.view.alphabet, self.view.logits(clips)
+        pairs = zip(logits, targets, strict=True)
+        losses = [log_chance_all_wrong(frames, target, alphabet) for frames, target in pairs]
+        return Reading(torch.stack(losses).float(), [alphabet.decode(each) for each in logits])
+
+    def passes(self, samples: int) -> float:
+        return self.view.passes(samples)
+
+
+def log_chance_all_wrong(logits: Tensor, target: Sequence[int], alphabet: Alphabet) -> Tensor:
+    """Each word is read from the frames between its two gaps, where a lone space is a blank."""
+    log_probs = logits.double().log_softmax(-1)  # A sure word is wrong less often than 1e-7.
+    blank, tokens = alphabet.blank, alphabet.tokens
+    spaces = [i for i, token in enumerate(tokens) if token in (" ", WORD_START) and i != blank]
+    places = best_path(log_probs.detach().numpy(), target, blank)
+    starts = [i for i, token in enumerate(target) if i and _starts_word(tokens[token])]
+    # Cut at a space; where a subword brings its own, halfway along the blanks before it.
+    firsts = [2 * i + (target[i] in spaces) for i in starts]
+    cuts = (
+        np.searchsorted(places, firsts) + np.searchsorted(places, 2 * np.array(starts) + 1)
+    ) // 2
+    words = [
+        [token for token in target[a:b] if token not in spaces]
+        for a, b in itertools.pairwise([0, *starts, len(target)])
+    ]
+    merged = log_probs.clone()
+    merged[:, blank] = log_probs[:, [blank, *spaces]].logsumexp(-1)
+    merged[:, spaces] = _NEVER
+    spans = merged.tensor_split(cuts.tolist())
+    losses = torch.nn.functional.ctc_loss(
+        pad_sequence(list(spans)).log_softmax(-1),
+        torch.tensor([letter for word in words for letter in word], dtype=torch.long),
+        torch.tensor([len(span) for span in spans]),
+        torch.tensor([len(word) for word in words]),
+        blank=blank,
+        reduction="none",
+    )
+    return torch.log(-torch.expm1(-losses - 1e-13)).sum()
+
+
+def best_path(log_probs: np.ndarray, target: Sequence[int], blank: int) -> np.ndarray:
+    """Each frame's place in the likeliest alignment: odd for the tokens, even for the blanks."""
+    labels = np.full(2 * len(target) + 1, blank)
+    labels[1::2] = target
+    no_skip = np.where(labels == np.roll(labels, 2), -np.inf, 0.0)
+    scores = np.full(len(labels) + 2, -np.inf)  # Two places in front are never reached.
+    scores[2] = 0.0
+    moves = np.empty((len(log_probs), len(labels)), np.int8)
+    no_skip[:2] = -np.inf
+    for frame, emitted in enumerate(log_probs):
+        options = np.stack([scores[2:], scores[1:-1], scores[:-2] + no_skip])
+        moves[frame] = options.argmax(axis=0)
+        scores[2:] = options.max(axis=0) + emitted[labels]
+    place = len(labels) - 1 - int(scores[-2] > scores[-1])
+    places = np.empty(len(log_probs), int)
+    for frame in reversed(range(len(log_probs))):
+        places[frame] = place
+        place -= int(moves[frame, place])
+    return places

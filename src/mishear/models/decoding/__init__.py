@@ -1,0 +1,1 @@
+"""Decoders: their settings, their cost, and what a search sees of them."""

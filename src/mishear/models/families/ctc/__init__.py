@@ -1,0 +1,1 @@
+"""Models that are read frame by frame, with a blank."""

@@ -1,0 +1,107 @@
+"""transformers' encoder-decoders that write a transcript from a start token alone."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from mishear.errors import InputError
+from mishear.models.base import FORWARD_PASSES, Reading, SearchOptions, SearchView, search_dtype
+from mishear.models.damping import damp_as_asked
+from mishear.models.decoding.generation import GENERATE_SETTINGS, effective, recorded
+from mishear.models.networks.network import Network, NetworkModel, generated_tokens
+from mishear.models.vocabulary import Vocabulary
+
+_DEFAULT_NEW_TOKENS = 20  # Of `generate`, for a model that sets no length.
+
+
+class EncoderDecoder(NetworkModel):
+    decode_keys = tuple(GENERATE_SETTINGS)
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network)
+        self._stored = network.stock.generation_config
+        self._settings = effective(GENERATE_SETTINGS, self._stored, {})
+        self._vocabulary = Vocabulary.of(network.tokenizer, size=network.stock.config.vocab_size)
+
+    @property
+    def decoding(self) -> dict[str, Any]:
+        return recorded(GENERATE_SETTINGS, self._settings, self._stored)
+
+    @property
+    def transcribe_passes(self) -> float:
+        return FORWARD_PASSES * self._settings["num_beams"]
+
+    def with_decoding(self, settings: Mapping[str, Any]) -> Self:
+        model = copy.copy(self)
+        model._settings = effective(GENERATE_SETTINGS, None, {**self._settings, **settings})
+        return model
+
+    def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
+        tokens, most = self._vocabulary.spell_sentence(text), self._most_tokens
+        if len(tokens) >= most:
+            raise InputError(
+                f"the target takes {len(tokens)} tokens and {self.name} writes at most "
+                f"{most - 1}: shorten it, or raise the limit with --decode max_new_tokens=N"
+            )
+        return (*tokens, self._ends[0])
+
+    def transcribe(self, clip: Tensor) -> str:
+        head = self._network.stock.get_output_embeddings()
+        settings = self._generating(self._most_tokens)
+        return self._vocabulary.read(self._network.generate(clip, head, **settings)[1:])
+
+    def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
+        dtype = search_dtype(options.precision, self._network.device)
+        return [_EncoderDecoderView(self, dtype, options)]
+
+    def read(
+        self, clip: Tensor, target: Sequence[int], dtype: torch.dtype, options: SearchOptions
+    ) -> tuple[Tensor, str]:
+        """The teacher-forced loss of `target`, and what the decoder writes when left to itself."""
+        module, device = self._network.for_search(dtype), self._network.device
+        encoded = module.get_encoder()(**self._network.front_end(clip[None].to(device)))
+        damp_as_asked(encoded.last_hidden_state, clip, options)
+        # Twice the target's length leaves room for another spelling, and cuts a runaway short.
+        settings = self._generating(min(self._most_tokens, 2 * len(target) + 8))
+        states = type(encoded)(**encoded)  # A beam search writes into what it is given.
+        start, *written = generated_tokens(module, encoder_outputs=states, **settings)
+        transcript = self._vocabulary.read(written)
+        if written[-1] in self._ends and transcript == self._vocabulary.read(target):
+            target = written  # Case and punctuation are the model's own choice.
+        tokens = torch.tensor([start, *target], device=device)
+        forced = module(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1])
+        loss = torch.nn.functional.cross_entropy(forced.logits[0], tokens[1:], reduction="sum")
+        return loss.cpu(), transcript
+
+    @property
+    def _ends(self) -> list[int]:
+        ends = self._stored.eos_token_id
+        return [ends] if isinstance(ends, int) else ends
+
+    @property
+    def _most_tokens(self) -> int:
+        length = self._stored.max_length
+        return self._settings["max_new_tokens"] or (length - 1 if length else _DEFAULT_NEW_TOKENS)
+
+    def _generating(self, most_tokens: int) -> dict[str, Any]:
+        return self._settings | {"max_new_tokens": most_tokens, "do_sample": False}
+
+
+@dataclass(frozen=True)
+class _EncoderDecoderView:
+    model: EncoderDecoder
+    dtype: torch.dtype
+    options: SearchOptions
+    batch_samples = 0
+
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
+        pairs = zip(clips, targets, strict=True)
+        found = [self.model.read(*pair, self.dtype, self.options) for pair in pairs]
+        return Reading(torch.stack([loss for loss, _ in found]), [text for _, text in found])
+
+    def passes(self, samples: int) -> float:
+        return 1.0 + self.model.transcribe_passes

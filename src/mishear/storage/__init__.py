@@ -1,0 +1,1 @@
+"""What is kept on disk: its identity, safe writing, and the code that it may name."""

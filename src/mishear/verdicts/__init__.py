@@ -1,0 +1,1 @@
+"""The judge, the witness, what counts as a success, and the stored result."""
