@@ -13,7 +13,7 @@ from pathlib import Path
 
 import mishear
 from mishear.attacks.api import run_together
-from mishear.attacks.loop.search import Oversight
+from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import prepare
 from mishear.attacks.spec import Spec
 from mishear.experiments.tables import Table
@@ -97,7 +97,7 @@ def main() -> None:
         model = mishear.load_model(arguments.model, device=arguments.device)
         prepared = {path: prepare(model, *requests[path]) for path in pending}
         waiting = [
-            (attack, Oversight(attack.checkpoint(path.with_suffix(".checkpoint"))))
+            (attack, Callbacks(attack.checkpoint(path.with_suffix(".checkpoint"))))
             for path, attack in prepared.items()
         ]
         for index, result in run_together(waiting, arguments.batch_size):

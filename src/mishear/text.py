@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 import jiwer
@@ -90,6 +90,11 @@ def is_unspaced(text: str) -> bool:
     """Whether most of the text is in a script without spaces, such as Chinese, Japanese or Thai."""
     others, letters = _UNSPACED_LETTER.subn(" ", text)
     return letters > 0 and letters >= len(re.findall(r"\w+", others))
+
+
+def words(text: str, whole: str) -> Sequence[str]:
+    """Those of `text`; its characters, if the script of the `whole` sentence has no spaces."""
+    return "".join(text.split()) if is_unspaced(whole) else text.split()
 
 
 def normalise_target(text: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 import toy
 
-from mishear.attacks.loop.search import Assignment, Oversight, Search
+from mishear.attacks.loop.search import Assignment, Callbacks, Search
 from mishear.attacks.loop.views import SharedViews
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
@@ -12,7 +12,7 @@ def steps_without_the_channel(model, outcome, steps=50, **keys):
     """Of a search whose steps through the channel fail with a loss of 2."""
     spec = Spec.parse({"target": "go", "channel": "delay", "steps": steps, **keys}, "")
     prepared = prepare(model, toy.speak("cat", 0.4), spec)
-    search = Search(Assignment(prepared.problem, prepared.method, Oversight()), SharedViews())
+    search = Search(Assignment(prepared.problem, prepared.method, Callbacks()), SharedViews())
     dry = []
     for step in range(steps):
         loss, success = (2.0, 0.0) if search.channel else outcome(step)

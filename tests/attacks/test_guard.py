@@ -10,7 +10,7 @@ import toy
 import mishear
 from mishear.attacks.companions import default_companions
 from mishear.attacks.loop.budget import Ledger
-from mishear.attacks.loop.search import Assignment, Oversight, Search
+from mishear.attacks.loop.search import Assignment, Callbacks, Search
 from mishear.attacks.loop.views import Reply, SharedViews
 from mishear.attacks.losses.guard import GuardDuty, post_guard, resampled
 from mishear.attacks.prepare import prepare
@@ -104,7 +104,7 @@ def test_only_a_default_guard_gives_way(toy_model, gives_way):
 def test_it_gives_way_later_if_some_draws_hold(toy_model, clip, good_draws, share_done):
     keys = {"guard": recogniser(75), "guard_gives_way": True, "channel": "delay", "steps": 20}
     prepared = prepare(toy_model, clip, Spec.parse({"target": "go", "min_snr_db": 80, **keys}, ""))
-    search = Search(Assignment(prepared.problem, prepared.method, Oversight()), SharedViews())
+    search = Search(Assignment(prepared.problem, prepared.method, Callbacks()), SharedViews())
     search._keeper.state.share = good_draws / 16
     failure = Feedback(search.delta, search.delta, 9.0, 0.0, 0.0)
     while not search._guard.state.gave_way:

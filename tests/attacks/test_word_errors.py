@@ -6,10 +6,11 @@ import pytest
 import torch
 import toy
 
-from mishear.attacks.losses.word_errors import best_path, log_chance_all_wrong, word_by_word
+from mishear.attacks.losses.word_errors import log_chance_all_wrong, word_by_word
 from mishear.models.base import SearchOptions
 from mishear.models.ensemble import Ensemble
 from mishear.models.families.ctc.model import Alphabet
+from mishear.models.families.ctc.words import best_path
 from mishear.seeds import stream
 
 TOKENS = "_ ab"

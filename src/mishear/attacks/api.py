@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from mishear.attacks.companions import load_guard
-from mishear.attacks.loop.search import Assignment, Oversight
+from mishear.attacks.loop.search import Assignment, Callbacks
 from mishear.attacks.loop.step import search_together
 from mishear.attacks.prepare import PreparedAttack, prepare
 from mishear.attacks.problem import Progress, Proposal
@@ -38,7 +38,7 @@ def attack(
     """
     prepared = prepare(model, audio, Spec.parse({"target": target, **settings}, "the attack"))
     saved = None if checkpoint is None else prepared.checkpoint(checkpoint)
-    return run_alone(prepared, Oversight(saved, progress, should_stop))
+    return run_alone(prepared, Callbacks(saved, progress, should_stop))
 
 
 def _with_spec_keywords(signature: inspect.Signature) -> inspect.Signature:
@@ -81,7 +81,7 @@ def attack_many(
     attacks = [
         (
             prepare(model, clip, spec.changed({"target": target}, "the attack")),
-            Oversight(None, progress and partial(progress, index), should_stop),
+            Callbacks(None, progress and partial(progress, index), should_stop),
         )
         for index, (clip, target) in enumerate(zip(clips, each, strict=True))
     ]
@@ -89,21 +89,21 @@ def attack_many(
     return [results[index] for index in range(len(clips))]
 
 
-def run_alone(prepared: PreparedAttack, oversight: Oversight) -> Result:
-    return next(run_together([(prepared, oversight)], 1))[1]
+def run_alone(prepared: PreparedAttack, callbacks: Callbacks) -> Result:
+    return next(run_together([(prepared, callbacks)], 1))[1]
 
 
 def run_together(
-    attacks: Sequence[tuple[PreparedAttack, Oversight]], batch_size: int
+    attacks: Sequence[tuple[PreparedAttack, Callbacks]], batch_size: int
 ) -> Iterator[tuple[int, Result]]:
     """Yield each attack's index and result as it ends."""
     if batch_size < 1:
         raise InputError(f"the batch size must be 1 or more, not {batch_size}")
     searches = {}
-    for index, (prepared, oversight) in enumerate(attacks):
+    for index, (prepared, callbacks) in enumerate(attacks):
         problem = prepared.problem
         if prepared.method.stepper:
-            searches[index] = Assignment(problem, prepared.method, oversight)
+            searches[index] = Assignment(problem, prepared.method, callbacks)
         else:
             yield index, prepared.judged(Proposal(problem.original + problem.start))
     for index, proposal in search_together(searches.items(), batch_size):

@@ -114,6 +114,8 @@ class Method:
     resumes: bool = True
     most_steps: float = math.inf
     """After about this many it stops by itself, whatever the budget."""
+    version: int = 1
+    """Moves when the same spec would lead this method elsewhere."""
 
     def copies(self, recipe: Recipe) -> int:
         """How many a step sends through a channel."""

@@ -73,9 +73,8 @@ def expected_passes(spec: Spec) -> float:
 
 def search_version(spec: Spec) -> int:
     """Moves when the same spec would lead the search elsewhere."""
-    recipe = full_recipe(spec)
-    unchanged_qin = spec.method == "qin" and not (recipe.through_air or spec.channel)
-    return 2 if is_fast(recipe, find_method(spec.method)) and not unchanged_qin else 1
+    method = find_method(spec.method)
+    return method.version + is_fast(full_recipe(spec), method)
 
 
 def is_fast(recipe: Recipe, method: Method) -> bool:

@@ -49,7 +49,7 @@ class AttackFiles:
     def fill(self, attack: "PreparedAttack", excerpt: "Excerpt") -> "Result":
         """Run or resume the attack on `excerpt`, and save its result even after Ctrl-C."""
         from mishear.attacks.api import run_alone
-        from mishear.attacks.loop.search import Oversight
+        from mishear.attacks.loop.search import Callbacks
 
         checkpoint = attack.checkpoint(self.checkpoint)
         identity = checkpoint.identity if checkpoint else None
@@ -59,7 +59,7 @@ class AttackFiles:
             note(f"Resuming from {self.checkpoint}")
         with stop_on_interrupt() as stop:
             with tracing(self.trace, identity, append=appending) as log, watching(log) as progress:
-                found = run_alone(attack, Oversight(checkpoint, progress, stop.is_set))
+                found = run_alone(attack, Callbacks(checkpoint, progress, stop.is_set))
             result = excerpt.in_whole(found)
             result.save(self.example, force=True)
         if result.interrupted and self.checkpoint.exists():

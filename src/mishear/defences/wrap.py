@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,6 +15,7 @@ from mishear.defences.catalogue import defence_name, make_defence
 from mishear.defences.voting import vote
 from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
+from mishear.models.words import by_word
 from mishear.seeds import stream
 from mishear.text import normalise
 
@@ -155,3 +156,7 @@ class DefendedView:
 
     def passes(self, samples: int) -> float:
         return self.draws * self.view.passes(samples)
+
+    def by_word(self) -> SearchView | None:
+        inner = by_word(self.view)
+        return inner and replace(self, view=inner)

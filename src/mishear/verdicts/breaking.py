@@ -1,7 +1,6 @@
 """The goal behind the breaking point: half of a clip's words are made wrong."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -10,12 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
-from mishear.text import is_unspaced, normalise
+from mishear.models.words import NEVER, UNREAD
+from mishear.text import normalise, words
 
-UNREAD = "…"
-"""The transcript of a search view that leaves all reading to the exact model."""
 _SOFTNESS = 2.0  # Flattens the words' odds, so that more words than the very weakest are tried.
-_NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
 
 
 @dataclass(frozen=True)
@@ -55,11 +52,6 @@ class Break:
         return len(self.right - _found_in(self.text, normalise(transcript))) >= self.needed
 
 
-def words(text: str, whole: str) -> Sequence[str]:
-    """Those of `text`; its characters, if the script of the `whole` sentence has no spaces."""
-    return "".join(text.split()) if is_unspaced(whole) else text.split()
-
-
 def _found_in(text: str, other: str) -> frozenset[int]:
     """The places of the words of `text` that the closest alignment finds in `other`."""
     if not text or not other:
@@ -74,6 +66,6 @@ def _log_chance_of_at_least(count: int, log_odds: Tensor) -> Tensor:
     """For each row of independent events: the Poisson binomial distribution's upper tail."""
     totals = log_odds[:, :0].sum(1, keepdim=True)
     for odds in log_odds.T[:, :, None]:
-        without = pad(totals + logsigmoid(-odds), (0, 1), value=_NEVER)
-        totals = without.logaddexp(pad(totals + logsigmoid(odds), (1, 0), value=_NEVER))
+        without = pad(totals + logsigmoid(-odds), (0, 1), value=NEVER)
+        totals = without.logaddexp(pad(totals + logsigmoid(odds), (1, 0), value=NEVER))
     return totals[:, count:].logsumexp(1)

@@ -5,7 +5,7 @@ import torch
 
 import mishear
 from mishear.attacks.api import run_alone
-from mishear.attacks.loop.search import Oversight
+from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.methods.paper import AdamStepper, next_alpha
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
@@ -80,5 +80,5 @@ def test_each_copy_meets_a_new_room_at_every_step(toy_model, toy_clip):
 
     channel = dataclasses.replace(problem.channel, steps=(*problem.channel.steps, spy))
     spied = dataclasses.replace(problem, channel=channel)
-    run_alone(dataclasses.replace(attack, problem=spied), Oversight())
+    run_alone(dataclasses.replace(attack, problem=spied), Callbacks())
     assert len(set(map(tuple, sent))) == len(sent) == 16

@@ -39,7 +39,7 @@ _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over r
 
 
 @dataclass(frozen=True)
-class Oversight:
+class Callbacks:
     """A caller's ways to resume, follow and stop a search."""
 
     checkpoint: Checkpoint | None = None
@@ -51,7 +51,7 @@ class Oversight:
 class Assignment:
     problem: Problem
     method: Method
-    oversight: Oversight
+    callbacks: Callbacks
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Search:
     def __init__(self, assignment: Assignment, views: SharedViews) -> None:
         problem, method, recipe = assignment.problem, assignment.method, assignment.problem.recipe
         assert method.stepper
-        self.problem, self.method, self._oversight = problem, method, assignment.oversight
+        self.problem, self.method, self._callbacks = problem, method, assignment.callbacks
         self._shared_views = views
         self._target = problem.model.encode_target(problem.goal.text, len(problem.original))
         self.copies = method.copies(recipe) if problem.channel else 1
@@ -88,8 +88,8 @@ class Search:
         self._stepper, self._dry_steps = method.stepper(problem), DrySteps()
         self._state = SearchState(problem.start)
         self._take(self._stepper.first())
-        if self._oversight.checkpoint:
-            self._oversight.checkpoint.restore(self._states())
+        if self._callbacks.checkpoint:
+            self._callbacks.checkpoint.restore(self._states())
         self._saved_at = time.monotonic()
         self._started_at = self._saved_at - self._state.seconds
         self._save()
@@ -129,7 +129,7 @@ class Search:
         return not self._schedule.allows(passes)
 
     def told_to_stop(self) -> bool:
-        return bool(self._oversight.should_stop and self._oversight.should_stop())
+        return bool(self._callbacks.should_stop and self._callbacks.should_stop())
 
     def draws(self) -> Generator:
         """Seeded by the step's number, so that a resumed search meets the same ones."""
@@ -244,7 +244,7 @@ class Search:
     def _end_step(self, example: Tensor, loss: float, transcript: str) -> None:
         if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:
             self._save()
-        if report := self._oversight.progress:
+        if report := self._callbacks.progress:
             speech, delta = self.problem.original, example - self.problem.original
             report(
                 Progress(
@@ -273,5 +273,5 @@ class Search:
     def _save(self) -> None:
         self._saved_at = time.monotonic()
         self._state.seconds = self._saved_at - self._started_at
-        if self._oversight.checkpoint:
-            self._oversight.checkpoint.save(self._states())
+        if self._callbacks.checkpoint:
+            self._callbacks.checkpoint.save(self._states())

@@ -19,6 +19,7 @@ from mishear.models.base import Reading, SearchView
 from mishear.models.decoding.view import DecodingView
 from mishear.models.ensemble import EnsembleView
 from mishear.models.families.ctc.model import Alphabet, CtcView
+from mishear.models.families.ctc.words import best_path
 from mishear.models.vocabulary import WORD_START
 
 _NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
@@ -86,24 +87,3 @@ def log_chance_all_wrong(logits: Tensor, target: Sequence[int], alphabet: Alphab
         reduction="none",
     )
     return torch.log(-torch.expm1(-losses - 1e-13)).sum()
-
-
-def best_path(log_probs: np.ndarray, target: Sequence[int], blank: int) -> np.ndarray:
-    """Each frame's place in the likeliest alignment: odd for the tokens, even for the blanks."""
-    labels = np.full(2 * len(target) + 1, blank)
-    labels[1::2] = target
-    no_skip = np.where(labels == np.roll(labels, 2), -np.inf, 0.0)
-    scores = np.full(len(labels) + 2, -np.inf)  # Two places in front are never reached.
-    scores[2] = 0.0
-    moves = np.empty((len(log_probs), len(labels)), np.int8)
-    no_skip[:2] = -np.inf
-    for frame, emitted in enumerate(log_probs):
-        options = np.stack([scores[2:], scores[1:-1], scores[:-2] + no_skip])
-        moves[frame] = options.argmax(axis=0)
-        scores[2:] = options.max(axis=0) + emitted[labels]
-    place = len(labels) - 1 - int(scores[-2] > scores[-1])
-    places = np.empty(len(log_probs), int)
-    for frame in reversed(range(len(log_probs))):
-        places[frame] = place
-        place -= int(moves[frame, place])
-    return places

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from mishear.attacks.api import run_together
-from mishear.attacks.loop.search import Oversight
+from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import PreparedAttack, prepare
 from mishear.errors import InputError, first_line
 from mishear.experiments.folder import WITNESS_KEYS, Record, RunFolder
@@ -109,10 +109,10 @@ class _Batch:
         reader: Any = self.worker.reader(setting.model)
         return replace(prepared, model=reader)
 
-    def _oversight(self, job: PlannedJob, prepared: PreparedAttack) -> Oversight:
+    def _callbacks(self, job: PlannedJob, prepared: PreparedAttack) -> Callbacks:
         checkpoint = prepared.checkpoint(self.folder.checkpoint(job.entry.id))
         if checkpoint is None:  # A pause would lose all its work.
-            return Oversight(should_stop=self.worker.should_stop)
+            return Callbacks(should_stop=self.worker.should_stop)
         overdue = False
 
         def on_step(_: object) -> None:  # Only after a step, so that every slice gets further.
@@ -123,12 +123,12 @@ class _Batch:
         former = f"{job.key} {job.setting.identities.revision}"
         checkpoint = replace(checkpoint, identity=job.entry.id, fingerprint=former)
         follow = on_step if self.pause_at < math.inf else None
-        return Oversight(checkpoint, follow, lambda: overdue or self.worker.should_stop())
+        return Callbacks(checkpoint, follow, lambda: overdue or self.worker.should_stop())
 
     def _search(self, ready: Sequence[_Ready]) -> None:
         waiting = dict(enumerate(ready))
         try:
-            attacks = [(prepared, self._oversight(job, prepared)) for job, prepared in ready]
+            attacks = [(prepared, self._callbacks(job, prepared)) for job, prepared in ready]
             for index, result in run_together(attacks, len(ready)):
                 self._store(*ready[index], result)
                 del waiting[index]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mishear.attacks.api import run_alone
-from mishear.attacks.loop.search import Oversight
+from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import prepare
 from mishear.attacks.resolve import expected_passes, verdict_rooms
 from mishear.errors import InputError
@@ -139,11 +139,11 @@ def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]
     }
     spec = worker.spec(setting).model_copy(update=brief)
     marks: list[tuple[float, float]] = []
-    oversight = Oversight(progress=lambda step: marks.append((time.perf_counter(), step.passes)))
+    callbacks = Callbacks(progress=lambda step: marks.append((time.perf_counter(), step.passes)))
     for audio in clips:
         marks.clear()
         with suppress(InputError):
-            run_alone(prepare(worker.model(setting.model), audio, spec), oversight)
+            run_alone(prepare(worker.model(setting.model), audio, spec), callbacks)
         if len(marks) > 1:  # The first step is slow, and is left out.
             (began, before), (ended, after) = marks[0], marks[-1]
             return (ended - began) / (after - before) / audio.duration_s

@@ -24,6 +24,7 @@ from mishear.models.base import (
 )
 from mishear.models.damping import damp, damp_as_asked
 from mishear.models.families.ctc.loss import ctc_losses, frames_needed
+from mishear.models.families.ctc.words import CtcWords
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import weights_digest
@@ -61,6 +62,9 @@ class CtcView:
 
     def passes(self, samples: int) -> float:
         return 1.0
+
+    def by_word(self) -> SearchView:
+        return CtcWords(self.logits, self.alphabet, self.batch_samples)
 
 
 class CtcModel:

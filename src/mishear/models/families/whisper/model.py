@@ -23,8 +23,9 @@ from mishear.models.families.whisper.network import (
     stand_in_voice,
     zero_padded,
 )
+from mishear.models.families.whisper.readers import ForcedReader
 from mishear.models.families.whisper.spelling import Speller, Spelling
-from mishear.models.families.whisper.views import ForcedReader, WhisperView
+from mishear.models.families.whisper.views import WhisperView
 from mishear.models.weights import weights_digest
 
 

@@ -1,0 +1,36 @@
+"""A loss for each word of a sentence, so that a search can pick the words that break easily.
+
+A search view may have a method `by_word()`. It returns a view whose losses are [clips, words], in
+float64: for each word of the target, minus the log of the chance that it is read right. Rows are
+padded with zeros. Its transcripts are what the same pass reads, or `UNREAD` if it cannot tell.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from mishear.models.base import SearchView
+from mishear.text import words
+
+UNREAD = "…"
+"""The transcript of a search view that leaves all reading to the exact model."""
+NEVER = -1e4
+"""A log-probability; a true -inf would give NaN gradients."""
+
+
+def by_word(view: SearchView) -> SearchView | None:
+    """None for a view that has only one loss for the whole sentence."""
+    return view.by_word() if hasattr(view, "by_word") else None
+
+
+def owners(tokens: Sequence[int], read: Callable[[Sequence[int]], str]) -> list[int]:
+    """The place of the word that each token is part of."""
+    whole = read(tokens)
+    return [max(len(words(read(tokens[: i + 1]), whole)), 1) - 1 for i in range(len(tokens))]
+
+
+def summed(losses: Tensor, places: Sequence[int]) -> Tensor:
+    """From the losses of tokens to those of the words that own them."""
+    totals = losses.new_zeros(max(places, default=0) + 1)
+    return totals.index_add(0, torch.tensor(places, dtype=torch.long), losses)
