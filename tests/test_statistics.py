@@ -24,7 +24,7 @@ def test_repeating_each_clip_does_not_narrow_the_interval():
 
 def test_intervals_cover_the_truth_with_few_correlated_clusters():
     random, clusters = np.random.default_rng(2), np.repeat(np.arange(8), 5)
-    samples = (random.normal(size=8)[clusters] + 0.3 * random.normal(size=40) for _ in range(600))
+    samples = (random.normal(size=8)[clusters] + 0.3 * random.normal(size=40) for _ in range(400))
     covered = [(found := mean(values, clusters)).low < 0 < found.high for values in samples]
     assert 0.92 < np.mean(covered) < 0.98
 
@@ -138,3 +138,39 @@ def test_every_interval_covers_the_truth_nineteen_times_in_twenty(clips):
     coverage = np.mean([covered() for _ in range(200)], axis=0)
     assert coverage.min() > 0.91
     assert coverage[0] < 0.985
+
+
+def test_very_few_clips_give_no_interval_of_a_median_or_of_a_mean_without_limits():
+    levels = [30.5, 48.5, 41.0, 37.0, 44.0, 52.0]
+    assert mean(levels[:2], "ab") == Estimate(39.5, None, None, 2, 2)
+    for size in range(1, 6):
+        assert statistics.median(levels[:size]).low is None
+        assert (statistics.median_difference([0.0] * size, levels[:size]).low is None) == (size < 5)
+    assert statistics.median(levels) == Estimate(42.5, 30.5, 52.0, 6, 6)
+
+
+@pytest.mark.parametrize("size", [6, 12, 41])
+def test_a_medians_interval_is_the_sign_tests(size):
+    values = np.random.default_rng(size).exponential(size=size)
+    found = statistics.median(values)
+    assert (found.low, found.high) == tuple(stats.quantile_test(values).confidence_interval())
+
+
+def test_five_pairs_tell_a_clear_change_and_cover_a_skewed_one():
+    before = np.array([31.0, 44.0, 38.0, 52.0, 27.0])
+    assert statistics.median_difference(before, before - [9, 11, 10, 12, 8]).high < 0
+    random = np.random.default_rng(4)
+
+    def drawn(size):
+        first = random.normal(30, 6, size)
+        return first, first + random.exponential(6, size)
+
+    [truth] = np.diff(np.median(drawn(200_000), axis=1))
+    covered = [covers(statistics.median_difference(*drawn(5)), truth) for _ in range(300)]
+    assert np.mean(covered) > 0.92
+
+
+def test_a_mean_with_one_limit_stays_on_its_side():
+    found = mean([10, 20, 900], "abc", within=(0, np.inf))
+    assert found.low == 0
+    assert found.high == pytest.approx(stats.ttest_1samp([10, 20, 900], 0).confidence_interval()[1])

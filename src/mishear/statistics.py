@@ -6,19 +6,20 @@ that are too narrow. Results depend neither on the order of the rows nor on any 
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
+import scipy  # It imports scipy.stats, which is slow, on first use.
 from numpy.typing import NDArray
-from scipy.special import bdtr, ndtr, ndtri, stdtrit
 
 RESAMPLES = 2000
 SIGN_FLIPS = 10_000
 MAX_RESAMPLED_CLUSTERS = 500  # Beyond this, resampling has reached its normal limit.
+MIN_MEDIAN_PAIRS = 5
 _TAIL = 0.025
 _SAME = 1e-9
+_UNLIMITED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -37,30 +38,31 @@ def mean(
     clusters: Iterable[Hashable],
     *,
     seed: int = 0,
-    within: tuple[float, float] | None = None,
+    within: tuple[float, float] = _UNLIMITED,
 ) -> Estimate:
     """The mean of the values that are finite, with an interval over whole clusters.
 
-    Clusters that agree show no spread, which does not prove that there is none. Where the values
-    lie `within` two limits, the interval allows for unseen clusters at either; else there is none.
+    Two clusters, or any number that agree, tell next to nothing of the spread. Where the values
+    lie `within` two finite limits, the interval allows for unseen clusters at either; else such
+    clusters give none.
     """
     sums, counts = _totals(values, clusters)
     size, observations = len(sums), int(counts.sum())
     if size == 0:
         return Estimate(None, None, None, 0, 0)
     value = float(sums.sum() / observations)
-    if size == 1 or (within is None and np.ptp(sums / counts) < _SAME):
+    limited = math.isfinite(within[1] - within[0])
+    if size == 1 or (not limited and (size == 2 or np.ptp(sums / counts) < _SAME)):
         return Estimate(value, None, None, observations, size)
     # Student's interval holds for very few clusters, and resampling for skewed ones.
     margin = _reach(size) * float(np.linalg.norm(sums - value * counts)) / observations
-    found = Estimate(value, value - margin, value + margin, observations, size)
+    ends: list[float] = []
     if size <= MAX_RESAMPLED_CLUSTERS:
-        weights = resampling_weights(size, seed)
-        found = _covering(found, bounds(weights @ sums / (weights @ counts), size))
-    if within is None:
-        return found
-    unseen = _wilson(0, size)[1]
-    return _covering(found, [value + unseen * (limit - value) for limit in within], within)
+        ends += _bootstrap((sums, counts), _ratio, seed)
+    if limited:
+        ends += [value + _wilson(0, size)[1] * (limit - value) for limit in within]
+    found = Estimate(value, value - margin, value + margin, observations, size)
+    return _covering(found, ends, within)
 
 
 def rate(values: Iterable[float | None], clusters: Iterable[Hashable]) -> Estimate:
@@ -82,23 +84,18 @@ def share(
 def median(values: Iterable[float]) -> Estimate:
     """The median of one value for each cluster, between the ranks that the sign test allows.
 
-    Five values or fewer have no such ranks, so their range is widened by Student's margin.
+    Five values or fewer have no interval: even their whole range misses once in 16 times.
     """
     ranked = np.sort(list(values))
     size = len(ranked)
-    found = mean(ranked, range(size))
     if size == 0:
-        return found
-    value, centre = float(np.median(ranked)), float(ranked.mean())
-    found = replace(found, value=value)
-    outside = int((bdtr(np.arange(size), size, 0.5) <= _TAIL).sum())
-    if outside == 0:
-        margin = (found.high or centre) - centre
-        return _covering(found, (ranked[0], ranked[-1], value - margin, value + margin))
+        return Estimate(None, None, None, 0, 0)
+    value = float(np.median(ranked))
+    outside = int((scipy.special.bdtr(np.arange(size), size, 0.5) <= _TAIL).sum())
     low, high = float(ranked[outside - 1]), float(ranked[-outside])
-    if high - low < _SAME:
-        return replace(found, low=None, high=None)
-    return replace(found, low=low, high=high)
+    if outside == 0 or high - low < _SAME:
+        return Estimate(value, None, None, size, size)
+    return Estimate(value, low, high, size, size)
 
 
 def difference(
@@ -132,17 +129,21 @@ def share_difference(
 def median_difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
     """The median of `second` less that of `first`, where each cluster gives one pair.
 
-    Resampled medians of a few pairs take few values, so the interval covers `difference`'s too.
+    Resampled medians of a few pairs stay within the pairs' own differences, which is too narrow,
+    so the interval covers Student's margin too, about the mean difference and about the value.
+    Fewer than MIN_MEDIAN_PAIRS have none: all fall on one side of the truth too often.
     """
     size = len(first)
-    found = difference(first, second, range(size))
     if size == 0:
-        return found
-    pairs = np.array(sorted(zip(first, second, strict=True)))
-    drawn = np.random.default_rng(0).integers(size, size=(RESAMPLES, size))
-    value = float(np.median(second) - np.median(first))
-    resampled = np.diff(np.median(pairs[drawn], axis=1))
-    return _covering(replace(found, value=value), np.quantile(resampled, [_TAIL, 1 - _TAIL]))
+        return Estimate(None, None, None, 0, 0)
+    pairs = tuple(np.array(sorted(zip(first, second, strict=True))).T)
+    value, changes = float(_median_change(*pairs, axis=0)), pairs[1] - pairs[0]
+    if size < MIN_MEDIAN_PAIRS or np.ptp(changes) < _SAME:
+        return Estimate(value, None, None, size, size)
+    margin = _reach(size) * float(changes.std()) / math.sqrt(size)
+    found = Estimate(value, value - margin, value + margin, size, size)
+    about_mean = changes.mean() - margin, changes.mean() + margin
+    return _covering(found, [*about_mean, *_bootstrap(pairs, _median_change)])
 
 
 def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
@@ -193,51 +194,61 @@ def correlation(
     first: Sequence[float], second: Sequence[float], clusters: Sequence[str], *, seed: int = 0
 ) -> Estimate:
     """Spearman's correlation, with an interval from resampling whole clusters of ranks."""
-    from scipy.stats import rankdata  # Slow to import, and only studies need it.
-
     names, members = np.unique(clusters, return_inverse=True)
     counts = (len(members), len(names))
     if len(set(first)) < 2 or len(set(second)) < 2:
         return Estimate(None, None, None, *counts)
-    x, y = rankdata(first), rankdata(second)
-    terms = (np.ones_like(x), x, y, x * x, y * y, x * y)
-    sums = np.stack([np.bincount(members, term) for term in terms], axis=1)
-    value = float(_pearson(sums.sum(axis=0, keepdims=True))[0])
-    if len(names) == 1:
+    value = float(scipy.stats.spearmanr(first, second).statistic)
+    if len(names) < 3:
         return Estimate(value, None, None, *counts)
-    resampled = _pearson(resampling_weights(len(names), seed) @ sums)
-    return Estimate(value, *bounds(resampled, len(names)), *counts)
+    # Each cluster's sums stand for its rows, so that no resample has to be ranked again.
+    x, y = scipy.stats.rankdata([first, second], axis=1)
+    sums = [np.bincount(members, term) for term in (np.ones_like(x), x, y, x * x, y * y, x * y)]
+    return Estimate(value, *_bootstrap(sums, _pearson, seed), *counts)
 
 
-def _pearson(sums: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Correlations from rows of Σ1, Σx, Σy, Σx², Σy² and Σxy; 0 where nothing varies."""
-    count, x, y, xx, yy, xy = sums.T
-    spread = np.sqrt(((count * xx - x * x) * (count * yy - y * y)).clip(min=0))
-    return np.divide(count * xy - x * y, spread, out=np.zeros_like(spread), where=spread > 0)
-
-
-@lru_cache(maxsize=16)
-def resampling_weights(clusters: int, seed: int = 0) -> NDArray[np.float64]:
-    """How often each cluster is drawn in each resample, as [RESAMPLES, clusters]."""
-    draws = np.random.default_rng(seed).multinomial(clusters, [1 / clusters] * clusters, RESAMPLES)
-    weights = draws.astype(np.float64)
-    weights.flags.writeable = False
-    return weights
-
-
-def bounds(resampled: NDArray[np.float64], clusters: int) -> tuple[float, float]:
-    """The 95% interval of a resampled statistic.
+def _bootstrap(
+    samples: Sequence[NDArray[np.float64]], statistic: Callable[..., object], seed: int = 0
+) -> tuple[float, float]:
+    """The 95% interval of `statistic`, from samples that hold one value for each cluster.
 
     Plain percentiles cover too little when clusters are few, so they are moved outward as far
     as Student's t would move them (the expanded percentile interval).
     """
-    tail = float(ndtr(-_reach(clusters)))
-    low, high = np.quantile(resampled, [tail, 1 - tail])
+    resampled = scipy.stats.bootstrap(
+        samples,
+        statistic,
+        n_resamples=RESAMPLES,
+        batch=RESAMPLES // 4,
+        paired=True,
+        confidence_level=1 - 2 * scipy.special.ndtr(-_reach(len(samples[0]))),
+        method="percentile",
+        random_state=np.random.default_rng(seed),
+    )
+    low, high = resampled.confidence_interval
     return float(low), float(high)
 
 
+def _ratio(sums: NDArray[np.float64], counts: NDArray[np.float64], axis: int) -> object:
+    return sums.sum(axis) / counts.sum(axis)
+
+
+def _median_change(
+    first: NDArray[np.float64], second: NDArray[np.float64], axis: int
+) -> NDArray[np.float64]:
+    return np.median(second, axis) - np.median(first, axis)
+
+
+def _pearson(*sums: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+    """The correlation from clusters' Σ1, Σx, Σy, Σx², Σy² and Σxy; 0 where nothing varies."""
+    count, x, y, xx, yy, xy = (each.sum(axis) for each in sums)
+    spread = np.sqrt(((count * xx - x * x) * (count * yy - y * y)).clip(min=0))
+    return np.divide(count * xy - x * y, spread, out=np.zeros_like(spread), where=spread > 0)
+
+
 def _reach(clusters: int) -> float:
-    return math.sqrt(clusters / (clusters - 1)) * float(stdtrit(clusters - 1, 1 - _TAIL))
+    student = float(scipy.special.stdtrit(clusters - 1, 1 - _TAIL))
+    return math.sqrt(clusters / (clusters - 1)) * student
 
 
 def _totals(
@@ -254,10 +265,13 @@ def _totals(
 
 
 def _wilson(value: float, trials: int) -> tuple[float, float]:
-    spread = float(ndtri(_TAIL)) ** 2 / trials
-    centre = (value + spread / 2) / (1 + spread)
-    margin = math.sqrt(spread * (value * (1 - value) + spread / 4)) / (1 + spread)
-    return centre - margin, centre + margin
+    """Where trials succeed in part, each end is that of the next whole count beyond it."""
+    successes = round(value * trials, 6)
+    low, high = (
+        scipy.stats.binomtest(count, trials).proportion_ci(method="wilson")
+        for count in (math.floor(successes), math.ceil(successes))
+    )
+    return float(low.low), float(high.high)
 
 
 def _tango(value: float, lost: float, pairs: int) -> tuple[float, float]:
@@ -269,12 +283,12 @@ def _tango(value: float, lost: float, pairs: int) -> tuple[float, float]:
     linear = (2 * pairs - value * pairs) * tried - discordant
     root = np.sqrt((linear**2 + 8 * pairs * lost * tried * (1 - tried)).clip(min=0))
     variance = ((root - linear) / (2 * pairs) + tried * (1 - tried)) / pairs
-    kept = tried[(value - tried) ** 2 <= ndtri(_TAIL) ** 2 * variance]
+    kept = tried[(value - tried) ** 2 <= scipy.special.ndtri(_TAIL) ** 2 * variance]
     return float(kept.min(initial=value)), float(kept.max(initial=value))
 
 
 def _covering(
-    found: Estimate, ends: Iterable[float], within: tuple[float, float] = (-math.inf, math.inf)
+    found: Estimate, ends: Iterable[float], within: tuple[float, float] = _UNLIMITED
 ) -> Estimate:
     """With its interval, if it has one, stretched to `ends` and then cut to the limits."""
     if found.low is None or found.high is None:

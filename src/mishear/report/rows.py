@@ -1,5 +1,6 @@
 """Ways to group a run's rows, and the figures of a group."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -74,7 +75,10 @@ def labels(values: Iterable[str | None]) -> list[str]:
 
 
 def mean_cell(
-    rows: Sequence[Row], key: str, digits: int = 1, within: tuple[float, float] | None = None
+    rows: Sequence[Row],
+    key: str,
+    digits: int = 1,
+    within: tuple[float, float] = (-math.inf, math.inf),
 ) -> Cell:
     return cell(mean([row.get(key) for row in rows], _clips(rows), within=within), digits=digits)
 

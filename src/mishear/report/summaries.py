@@ -1,5 +1,6 @@
 """The tables of a run. Columns that would hold one value throughout are left out."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -85,16 +86,15 @@ def success_table(rows: Sequence[Row]) -> Table:
 
 def audibility_table(rows: Sequence[Row]) -> Table:
     keys = varying(rows, ATTACK_KEYS)
-    measures: Measures = {
-        title: partial(mean_cell, key=key, digits=2 if key == "mask_excess_db" else 1)
-        for key, title in AUDIBILITY.items()
-    }
+    measures: Measures = {title: partial(mean_cell, key=key) for key, title in AUDIBILITY.items()}
+    unsigned = partial(mean_cell, within=(0, math.inf))
+    measures[AUDIBILITY["mask_excess_db"]] = partial(unsigned, key="mask_excess_db", digits=2)
     estoi = ""
     if any(row.get("estoi") is not None for row in rows):
         measures["ESTOI"] = partial(mean_cell, key="estoi", digits=2, within=(0, 1))
         estoi = "ESTOI estimates how intelligible the original still is, up to 1. "
     for title, key in (("Passes to success", "first_success_pass"), ("Passes", "passes")):
-        measures[title] = partial(mean_cell, key=key, digits=0)
+        measures[title] = partial(unsigned, key=key, digits=0)
     lines = []
     for name, group in grouped(judged(rows), keys).items():
         examples = one_a_job(filter(found, group))
