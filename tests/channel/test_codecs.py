@@ -4,12 +4,12 @@ from scipy.signal import correlate
 
 from mishear.channel.codecs import encode, round_trip
 from mishear.errors import InputError
-from mishear.inputs.audio import Audio, audio_files, load_audio
+from mishear.inputs.audio import Audio, load_audio
 
 
 @pytest.fixture(scope="module")
 def speech(data_dir):
-    audio = load_audio(audio_files(data_dir / "speech")[0])
+    audio = load_audio(min(data_dir.glob("speech/*.flac")))
     return Audio(audio.samples[: 2 * audio.rate], audio.rate)
 
 

@@ -142,3 +142,25 @@ def test_a_span_outside_the_file_is_refused(tmp_path, name, span_s):
     soundfile.write(tmp_path / name, np.full(8000, 0.5), 8000)
     with pytest.raises(InputError, match=name):
         load_audio(tmp_path / name, span_s=span_s)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.caf", "a.ogg", "unnamed"])
+def test_a_stream_over_full_scale_is_scaled_by_its_whole_peak(tmp_path, name):
+    path, wave = tmp_path / name, np.sin(np.arange(150_000) / 9)
+    kind = {"a.ogg": {}, "unnamed": {"subtype": "FLOAT", "format": "WAV"}}.get(name)
+    for gain in (3, 2):  # The second file must not get the first one's peak.
+        loud = wave * np.linspace(0.1, gain, len(wave))
+        soundfile.write(path, loud, 8000, **({"subtype": "FLOAT"} if kind is None else kind))
+        joined = np.concatenate([block.samples for block in stream_audio(path)])
+        assert np.array_equal(joined, load_audio(path).samples)
+        np.testing.assert_allclose(joined[:-999], loud[:-999] / gain, atol=0.08)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "MP3", "OGG"])
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a"])
+def test_a_wrong_ending_changes_no_sample(tmp_path, capfd, toy_clip, kind, name):
+    for each in (name, f"right.{kind}"):
+        soundfile.write(tmp_path / each, toy_clip.pcm16(), 16000, format=kind)
+    found, right = (load_audio(tmp_path / each).samples for each in (name, f"right.{kind}"))
+    assert np.array_equal(found, right)
+    assert not capfd.readouterr().err

@@ -37,6 +37,4 @@ def test_it_names_the_counts_the_causes_and_a_lack_of_references(clips):
     lines = census.take_census(clips).describe().splitlines()
     assert lines[0] == "5 clips found, 1 with a reference, 4 unusable"
     assert (lines[1], lines[-1]) == ("  silent.wav is silent", "  and 1 more")
-    told = census.take_census(clips[1:], {clips[2]: "too short for this model"})
-    assert told.unusable == {"short.wav": "too short for this model"}
-    assert "No clip has a reference" in told.describe()
+    assert "No clip has a reference" in census.take_census(clips[1:]).describe()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mishear.errors import InputError
-from mishear.inputs.audio import Audio, audio_files, load_audio
+from mishear.inputs.audio import Audio, load_audio
 from mishear.overair.card import _Transfer
 from mishear.overair.takes import MAX_TAKES, record
 
@@ -42,7 +42,7 @@ def test_the_sound_is_found_at_any_latency(simulated_card, speech, rate, latency
 
 def test_no_measured_room_is_mistaken_for_a_fault(simulated_card, speech, data_dir):
     """With a microphone's colouring, noise 15 dB down, and clocks that differ by 100 ppm."""
-    rooms, microphones = (audio_files(data_dir / name) for name in ("rooms", "devices"))
+    rooms, microphones = (sorted(data_dir.glob(f"{name}/*.wav")) for name in ("rooms", "devices"))
     for index, path in enumerate(rooms[::3]):
         microphone = load_audio(microphones[index % len(microphones)])
         response = np.convolve(load_audio(path).samples, microphone.samples)

@@ -1,5 +1,6 @@
 """Mono audio: reading any common file, resampling, and the 16-bit form that is saved."""
 
+import functools
 import hashlib
 import io
 import math
@@ -50,9 +51,7 @@ class Audio:
 
     def rounded(self) -> "Audio":
         """The samples exactly as they come back from a saved file."""
-        return Audio(
-            (self.pcm16() / FULL_SCALE).astype(np.float32), self.rate, self.source_channels
-        )
+        return replace(self, samples=(self.pcm16() / FULL_SCALE).astype(np.float32))
 
     def wav_bytes(self) -> bytes:
         buffer = io.BytesIO()
@@ -93,7 +92,7 @@ def decode_audio(
 ) -> Audio:
     """As `load_audio`, at the level that the file has."""
     blocks, frames = [], 0
-    for block in _mono_blocks(source, span_s or (0.0, math.inf), channel):
+    for block in _mono_blocks(source, span_s, channel):
         blocks.append(block)
         frames += len(block.samples)
         if frames / block.rate > max_s:
@@ -106,17 +105,27 @@ def decode_audio(
 def stream_audio(
     path: str | os.PathLike[str], rate: int | None = None, *, channel: int | None = None
 ) -> Iterator[Audio]:
-    """A file of any length as mono blocks of a few seconds, at `rate` or its own."""
-    source, resampler = Encoded.at(path), None
-    for block in _mono_blocks(source, (0.0, math.inf), channel):
-        if np.abs(block.samples).max() > 1:
-            say_once(f"{source.name} exceeds full scale, and is clipped there")
+    """A file of any length as mono blocks of a few seconds, at `rate` or its own.
+
+    One that exceeds full scale is scaled down as a whole, as by `load_audio`.
+    """
+    source, resampler, status = Encoded.at(path), None, Path(path).stat()
+    peak = _peak(source, channel, status.st_ino, status.st_size, status.st_ctime_ns)
+    for block in _mono_blocks(source, None, channel):
+        block = _scaled_down(block, peak, source.name)
         if rate not in (None, block.rate):
             resampler = resampler or soxr.ResampleStream(block.rate, rate, 1)
             block = Audio(resampler.resample_chunk(block.samples), rate, block.source_channels)
         yield block
     if resampler:
         yield replace(block, samples=resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+
+
+@functools.lru_cache(maxsize=16)
+def _peak(source: Encoded, channel: int | None, *_signs_of_change: int) -> float:
+    if source.holds_integers():
+        return 1.0
+    return max(float(np.abs(block.samples).max()) for block in _mono_blocks(source, None, channel))
 
 
 def audio_duration_s(path: str | os.PathLike[str]) -> float:
@@ -128,14 +137,11 @@ def as_audio(source: AudioLike) -> Audio:
     if isinstance(source, str | os.PathLike):
         return load_audio(source)
     if isinstance(source, Audio):
-        mixed = _from_array(source.samples, source.rate)
-        audio = Audio(mixed.samples, mixed.rate, source.source_channels)
-    elif isinstance(source, tuple) and len(source) == 2:
-        audio = _checked(_from_array(*source), "the audio")
-        return within_full_scale(audio, "the audio")
-    else:
-        raise InputError("give audio as a path, an Audio, or a pair (samples, rate)")
-    return _checked(audio, "the audio")
+        audio = _from_array(source.samples, source.rate)
+        return replace(audio, source_channels=source.source_channels)
+    if isinstance(source, tuple) and len(source) == 2:
+        return within_full_scale(_from_array(*source), "the audio")
+    raise InputError("give audio as a path, an Audio, or a pair (samples, rate)")
 
 
 def audio_files(folder: Path) -> list[Path]:
@@ -149,9 +155,9 @@ def check_duration(duration_s: float, name: object, max_s: float) -> None:
 
 
 def _mono_blocks(
-    source: Encoded, span_s: tuple[float, float], channel: int | None
+    source: Encoded, span_s: tuple[float, float] | None, channel: int | None
 ) -> Iterator[Audio]:
-    start_s, length_s = span_s
+    start_s, length_s = span_s or (0.0, math.inf)
     if not (0 <= start_s < math.inf and length_s > 0):
         raise InputError(f"{source.name} has no span of {length_s:g} s from {start_s:g} s")
     done, mixed_energy, unrelated_energy = 0, 0.0, 0.0
@@ -171,7 +177,11 @@ def _mono_blocks(
             break
     if not done:
         raise InputError(f"{source.name} holds no samples" + f" from {start_s:g} s" * (start_s > 0))
-    _check_mix(mixed_energy, unrelated_energy, source.name)
+    if mixed_energy < _CANCELLED_SHARE * unrelated_energy:
+        raise InputError(
+            f"the channels of {source.name} cancel when mixed to mono, as one is inverted: choose "
+            "one with --audio-channel 1, a list's column audio_channel, or load_audio's channel"
+        )
 
 
 def _chosen(frames: NDArray[np.float32], channel: int | None, name: str) -> NDArray[np.float32]:
@@ -183,16 +193,11 @@ def _chosen(frames: NDArray[np.float32], channel: int | None, name: str) -> NDAr
     return frames[:, channel - 1 : channel]
 
 
-def _check_mix(mixed_energy: float, unrelated_energy: float, name: str) -> None:
-    if mixed_energy < _CANCELLED_SHARE * unrelated_energy:
-        raise InputError(
-            f"the channels of {name} cancel when mixed to mono, as one is inverted: choose a "
-            "channel with --audio-channel 1, a list's column audio_channel, or load_audio's channel"
-        )
-
-
 def within_full_scale(audio: Audio, name: str) -> Audio:
-    peak = np.abs(audio.samples).max()
+    return _scaled_down(audio, float(np.abs(audio.samples).max()), name)
+
+
+def _scaled_down(audio: Audio, peak: float, name: str) -> Audio:
     if peak <= 1:
         return audio
     excess_db = 20 * math.log10(peak)
@@ -208,16 +213,12 @@ def _from_array(array: Any, rate: int) -> Audio:
         samples = samples / -float(np.iinfo(samples.dtype).min)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
         raise InputError("samples must be float, int16 or int32, in one or two dimensions")
-    if samples.ndim == 1 or samples.size == 0:
-        return Audio(samples.astype(np.float32).ravel(), int(rate))
+    if not samples.size:
+        raise InputError("the audio holds no samples")
+    samples = np.atleast_2d(samples)
     axis = int(np.argmin(samples.shape))  # Libraries disagree on which axis holds the channels.
-    return Audio(samples.mean(axis).astype(np.float32), int(rate), samples.shape[axis])
-
-
-def _checked(audio: Audio, name: str) -> Audio:
-    check_duration(audio.duration_s, name, MAX_CLIP_S)
-    if len(audio.samples) == 0:
-        raise InputError(f"{name} holds no samples")
+    audio = Audio(samples.mean(axis).astype(np.float32), int(rate), samples.shape[axis])
+    check_duration(audio.duration_s, "the audio", MAX_CLIP_S)
     if not np.isfinite(audio.samples).all():
-        raise InputError(f"{name} holds NaN or infinite samples")
+        raise InputError("the audio holds NaN or infinite samples")
     return audio

@@ -1,8 +1,8 @@
 """What a data set holds, said before any long work on it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from mishear.errors import InputError
 from mishear.inputs.audio import MAX_CLIP_S, MIN_CLIP_S, check_duration
@@ -42,24 +42,10 @@ class Census:
             )
         return "\n".join(lines)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "found": self.found,
-            "with_reference": self.with_reference,
-            "unusable": len(self.faults),
-            "checked": self.checked,
-        }
 
-
-def take_census(clips: Sequence[Clip], faults: Mapping[Clip, str] | None = None) -> Census:
-    """Count the clips. A caller that has read them all gives their `faults`, and none is opened.
-
-    Otherwise the larger the set is, the less of each clip is looked at.
-    """
+def take_census(clips: Sequence[Clip]) -> Census:
+    """The larger the set is, the less of each clip is looked at."""
     referenced = sum(bool(clip.text) for clip in clips)
-    if faults is not None:
-        known = [(clip.name, faults[clip]) for clip in clips if clip in faults]
-        return Census(len(clips), referenced, known, "samples")
     if len(clips) <= MOST_DECODED:
         return Census(len(clips), referenced, _faults(clips, _check_samples), "samples")
     if len(clips) <= MOST_OPENED:

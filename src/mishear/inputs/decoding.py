@@ -22,7 +22,7 @@ from mishear.errors import InputError, first_line
 from mishear.inputs.notices import say_once, shown
 
 _BLOCK_FRAMES = 1 << 16
-_COMPRESSED = (b"fLaC", b"OggS", b"\xff")
+_COMPRESSED = ("FLAC", "OGG", "MP3")
 _WARM_UP_S = 2.0
 """A lossy decoder needs the frames before the one that it is asked for."""
 _MOST_DAMAGED_SHARE = 0.1
@@ -82,15 +82,22 @@ class Encoded:
             counted_s = float(ticks * track.time_base)
         return counted_s or sum(len(frames) / rate for frames, rate in self.blocks())
 
+    def holds_integers(self) -> bool:
+        """Such samples cannot exceed full scale."""
+        with self._named_errors():
+            if plain := self._uncompressed():
+                with plain:
+                    return bool(plain.subtype.startswith("PCM"))
+            with self._track() as track:
+                return bool(track.format and track.format.name.startswith(("u8", "s16", "s32")))
+
     def _open(self) -> BinaryIO:
         content = self.content
         return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
     def _uncompressed(self) -> soundfile.SoundFile | None:
-        with self._open() as file:
-            # Not left to libsndfile, whose MP3 decoder writes to standard error.
-            if _signature(file).startswith(_COMPRESSED) or self.name.lower().endswith(".mp3"):
-                return None
+        if self.name.lower().endswith((".mp3", ".aac")):
+            return None  # libsndfile's MP3 decoder would write to standard error.
         source: Any = self._open() if isinstance(self.content, bytes) else self.content
         if isinstance(source, Path) and os.name == "posix":
             source = os.fsencode(source)
@@ -99,7 +106,11 @@ class Encoded:
         except soundfile.LibsndfileError:
             return None
         # A recorder that was cut off, or wrote to a pipe, leaves the length at zero.
-        if plain.frames and not plain.subtype.startswith("MPEG"):
+        if (
+            plain.frames
+            and plain.format not in _COMPRESSED
+            and not plain.subtype.startswith("MPEG")
+        ):
             return plain
         plain.close()
         return None
@@ -138,15 +149,6 @@ class _ForFfmpeg:
             return self._file.seek(offset, whence)
         except (OSError, ValueError):
             return -1
-
-
-def _signature(file: BinaryIO) -> bytes:
-    """The first bytes after an ID3 tag, which may stand before any format."""
-    head = file.read(10)
-    if head.startswith(b"ID3"):
-        file.seek(sum(byte << 7 * place for place, byte in enumerate(head[:5:-1])), os.SEEK_CUR)
-        return file.read(4)
-    return head
 
 
 def _plain_blocks(file: soundfile.SoundFile, start_s: float) -> Iterator[Block]:
