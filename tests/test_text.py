@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from mishear.text import (
     is_unspaced,
     normalise,
     normalise_target,
+    normaliser_for,
     word_error_rate,
 )
 
@@ -97,3 +100,45 @@ def test_the_english_normaliser_spells_both_sides_alike(written, spoken):
     assert word_error_rate(spoken, written) > 0.5
     assert word_error_rate(spoken, normalise(written), "english") == 0
     assert word_error_rate(written, normalise(spoken), "english") == 0
+
+
+@pytest.mark.parametrize(
+    "said", ["2.5 million", "dial 555-123-4567", "He said (quietly) no.", "It's $1,200.50 [sic]"]
+)
+def test_a_perfect_reading_has_no_error_under_the_english_normaliser(said):
+    assert word_error_rate(said, normalise(said), "english") == 0
+
+
+def test_a_decimal_before_a_multiplier_is_one_number():
+    assert word_error_rate("two point five million", "2 5 million", "english") == 0
+    assert word_error_rate("2.5 million", "25 million", "english") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "consonant"),
+    [
+        *(
+            (f"MALAYALAM LETTER CHILLU {c}", f"MALAYALAM LETTER {c}A")
+            for c in ("NN", "N", "L", "LL", "K")
+        ),
+        ("MALAYALAM LETTER CHILLU RR", "MALAYALAM LETTER RA"),
+        ("BENGALI LETTER KHANDA TA", "BENGALI LETTER TA"),
+    ],
+)
+def test_a_letter_with_two_encodings_is_one_letter(name, consonant):
+    virama = unicodedata.lookup(f"{name.split()[0]} SIGN VIRAMA")
+    joined = unicodedata.lookup(consonant) + virama + "\N{ZERO WIDTH JOINER}"
+    assert normalise(joined) == unicodedata.lookup(name)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [
+        ("en-GB", "café", "english"),
+        ("de", "um", "basic"),
+        (None, "It’s", "english"),
+        (None, "schön", "basic"),
+    ],
+)
+def test_english_gets_the_english_normaliser(language, text, expected):
+    assert normaliser_for(language, [text]) == expected

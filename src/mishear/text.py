@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeAlias
 
 import jiwer
@@ -13,6 +13,7 @@ from mishear.errors import InputError
 Normaliser: TypeAlias = Literal["basic", "english"]
 
 MAX_TARGET_CHARACTERS = 1000
+_ENGLISH = ("en", "eng", "english")
 _APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ`´′＇׳‚‛", "'"))
 _UNSPACED = (
     "\u0e00-\u0eff"  # Thai and Lao
@@ -38,6 +39,16 @@ _SPLIT_LETTERS = (
     (re.compile("\u0eab\u0e99"), "\u0edc"),
     (re.compile("\u0eab\u0ea1"), "\u0edd"),
 )
+# Malayalam's chillus and Bengali's khanda ta are also written as a consonant, a virama and a
+# zero-width joiner. Unicode does not make the two equivalent.
+_ATOMIC_LETTERS = dict(
+    zip(
+        "\u0d23\u0d28\u0d30\u0d32\u0d33\u0d15\u09a4",
+        "\u0d7a\u0d7b\u0d7c\u0d7d\u0d7e\u0d7f\u09ce",
+        strict=True,
+    )
+)
+_JOINED_LETTER = re.compile(f"[{''.join(_ATOMIC_LETTERS)}][\u0d4d\u09cd]\u200d")
 
 
 def normalise(text: str) -> str:
@@ -46,6 +57,7 @@ def normalise(text: str) -> str:
     Scripts that are written without spaces get none.
     """
     text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES))
+    text = _JOINED_LETTER.sub(lambda found: _ATOMIC_LETTERS[found[0][0]], text)
     text = "".join(map(_plain, text)).replace("''", " ")
     text = " ".join(_unquoted([_lower(word) for word in text.split()]))
     if text.isascii():
@@ -113,11 +125,22 @@ def comparable(text: str, normaliser: Normaliser = "basic") -> str:
 
     "english" also gives numbers, titles and contractions one spelling, by Whisper's rules.
     """
-    if normaliser == "english":
-        # A transcript is stored normalised, so "1,000" comes as "1 000".
-        text = re.sub(r"(?<=\d) (?=\d{3}\b)", "", text.translate(_APOSTROPHES))
-        text = _english_rules()(text)
-    return normalise(text)
+    text = normalise(text)
+    if normaliser == "basic":
+        return text
+    # Transcripts come normalised, so a reference loses its punctuation first as well. What a
+    # number needs of it is put back: "1,000" comes as "1 000", and "2.5 million" as "2 5 million".
+    text = re.sub(r"(?<=\d) (?=\d{3}\b)", "", text)
+    text = re.sub(r"(?<=\d) (?=\d+ (thousand|[mb]illion|trillion)\b)", ".", text)
+    return normalise(_english_rules()(text))
+
+
+def normaliser_for(language: str | None, texts: Iterable[str] = ()) -> Normaliser:
+    """Where the language is unknown, `texts` pass for English if they have only its letters."""
+    if language:
+        return "english" if re.split("[-_]", language.lower())[0] in _ENGLISH else "basic"
+    letters = (letter for text in texts for letter in text if letter.isalpha())
+    return "english" if all(map(str.isascii, letters)) else "basic"
 
 
 @functools.cache
