@@ -31,6 +31,14 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in on_gpu]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_default_companions():
+    """A default guard or witness is a large download. Tests of "auto" name their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mishear.attacks.companions.DEFAULTS", (), raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("MISHEAR_TEST_DATA")

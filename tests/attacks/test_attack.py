@@ -211,7 +211,7 @@ def test_a_view_that_lies_is_refuted_and_left(toy_clip):
 
 
 @pytest.mark.parametrize("budget", [{"steps": 150}, {"max_passes": 10}])
-def test_a_short_search_keeps_its_gains_when_the_last_nominee_is_refuted(budget):
+def test_a_short_search_keeps_its_gains_when_the_last_candidate_is_refuted(budget):
     model, toy_clip = toy.model(), toy.speak("cat", 0.5)
     (honest,) = model.search_views(SearchOptions("float32"))
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mishear.attacks.loop.best import Keeper
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.best import BestExample
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.prepare import prepare
 from mishear.attacks.spec import Spec
 
@@ -14,12 +14,12 @@ def test_few_passes_go_to_examples_that_are_expected_to_fail_in_most_rooms(toy_m
     problem = prepare(toy_model, toy_clip, Spec(target="go", variant="robust")).problem
 
     def passes_spent_confirming(expected_share):
-        ledger = Ledger(None)
-        keeper = Keeper(problem, ledger, lambda _: 0.0)
+        budget = PassBudget(None)
+        best = BestExample(problem, budget, lambda _: 0.0)
         for _ in range(100):
-            ledger.charge(1)
-            keeper.offer(problem.original, expected_share, 1.0)
-        return ledger.passes - 100
+            budget.charge(1)
+            best.offer(problem.original, expected_share, 1.0)
+        return budget.passes - 100
 
     assert 0 < passes_spent_confirming(0.2) < passes_spent_confirming(0.9) / 4
 
@@ -45,26 +45,30 @@ def test_the_quietest_example_that_holds_is_kept(
     problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
     readings = []
     model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
-    keeper = Keeper(replace(problem, model=model), Ledger(None), lambda example: float(example[0]))
+    best = BestExample(
+        replace(problem, model=model), PassBudget(None), lambda example: float(example[0])
+    )
     loudest = torch.full((800,), 0.2)
     examples = {"loud": loudest, "quiet": loudest * 10 ** (-quieter_db / 20)}
     for name in order:
         draws, dry = loud if name == "loud" else quiet
         readings[:] = ["go"] * draws + ["no"] * (16 - draws) + ["go" if dry else "no"]
-        keeper.verify(examples[name], 0.0)
-    assert keeper.state.best is examples[kept]
+        best.verify(examples[name], 0.0)
+    assert best.state.best is examples[kept]
 
 
 def test_a_sure_example_that_is_too_loud_to_win_does_not_displace_one_that_can(toy_model, toy_clip):
     problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
     readings = ["go"] * 14 + ["no"] * 2 + ["go"]
     model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
-    keeper = Keeper(replace(problem, model=model), Ledger(None), lambda example: float(example[0]))
+    best = BestExample(
+        replace(problem, model=model), PassBudget(None), lambda example: float(example[0])
+    )
     kept, loud, quiet = (torch.full((800,), size) for size in (0.1, 0.2, 0.05))
-    keeper.verify(kept, 0.0)
-    keeper.state.due_pass = 1.0
-    keeper.offer(quiet, 14 / 16, 0.0)
-    keeper.offer(loud, 1.0, 0.0)
+    best.verify(kept, 0.0)
+    best.state.due_pass = 1.0
+    best.offer(quiet, 14 / 16, 0.0)
+    best.offer(loud, 1.0, 0.0)
     readings[:] = ["go"] * 17
-    keeper.confirm()
-    assert keeper.state.best is quiet
+    best.confirm()
+    assert best.state.best is quiet

@@ -9,7 +9,7 @@ import toy
 
 import mishear
 from mishear.attacks.companions import default_companions
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.search import Assignment, Callbacks, Search
 from mishear.attacks.loop.views import Reply, SharedViews
 from mishear.attacks.losses.guard import GuardDuty, post_guard, resampled
@@ -82,7 +82,7 @@ def test_its_passes_count(clip, channel):
 def test_a_misreading_weighs_only_if_the_original_fares_better(clip, times_the_originals, rises):
     model, speech, options = recogniser(75), torch.from_numpy(clip.samples), mishear.SearchOptions()
     guard = post_guard(model, speech, toy.RATE, gives_way=False)
-    duty = GuardDuty(guard, options, SharedViews(), Ledger(None))
+    duty = GuardDuty(guard, options, SharedViews(), PassBudget(None))
     levels = torch.tensor([0.0, 0.3, 0.05, 1.0, 0.1, 0.2])[:, None]
     noises = levels * torch.randn(len(speech), generator=torch.Generator().manual_seed(0))
     duty.calibrate(speech, lambda copies, _: copies + noises, None)
@@ -105,7 +105,7 @@ def test_it_gives_way_later_if_some_draws_hold(toy_model, clip, good_draws, shar
     keys = {"guard": recogniser(75), "guard_gives_way": True, "channel": "delay", "steps": 20}
     prepared = prepare(toy_model, clip, Spec.parse({"target": "go", "min_snr_db": 80, **keys}, ""))
     search = Search(Assignment(prepared.problem, prepared.method, Callbacks()), SharedViews())
-    search._keeper.state.share = good_draws / 16
+    search._best.state.share = good_draws / 16
     failure = Feedback(search.delta, search.delta, 9.0, 0.0, 0.0)
     while not search._guard.state.gave_way:
         search.count(len(search.delta), None)

@@ -61,20 +61,20 @@ def test_a_stuck_search_turns_the_speech_down_as_far_as_its_rule_allows(
 def test_sparing_the_speech_moves_nothing_once_the_steps_have_ended(toy_model, toy_clip):
     recipe = load_recipe("fast", "robust").changed({"spare_speech": "always"})
     prepared = prepare(toy_model, toy_clip, Spec(target="go", recipe=recipe))
-    stepper = SpectralStepper(prepared.problem, replace(DRY, last_pace=0.0))
+    stepper = SpectralStepper(prepared.problem, replace(DRY, last_step_size=0.0))
     delta = 0.01 * (prepared.problem.original * noise(toy_clip)) - 0.01 * prepared.problem.original
     moved = stepper.step(Feedback(delta, noise(toy_clip), 1.0, 0.0, 1.0 - 1e-4))
     assert (moved - delta).norm() < 0.01 * delta.norm()
 
 
 def radius_after(tuning, needed_db, steps, budget=math.inf):
-    """The radius and the pace, where a step succeeds more often the further it is over a need."""
+    """Radius and step size, where a step succeeds more often the more it is over a need."""
     state, draws = RadiusState(tuning.start_db), random.Random(0)
     for step in range(steps):
         success = draws.gauss(state.radius_db, 1.0) > needed_db
         feedback = Feedback(None, None, 1 / (1 + step), float(success), step / budget)
-        pace = steer(state, tuning, feedback, -math.inf)
-    return state.radius_db, pace
+        step_size = steer(state, tuning, feedback, -math.inf)
+    return state.radius_db, step_size
 
 
 @pytest.mark.parametrize("needed_db", [-35, -20, -8])
@@ -82,14 +82,14 @@ def radius_after(tuning, needed_db, steps, budget=math.inf):
     ("tuning", "share"), [(DRY, 0.35), (through_a_channel(load_recipe("fast", "robust")), 0.9)]
 )
 def test_the_radius_settles_at_its_share_of_successes_whatever_the_need(tuning, share, needed_db):
-    radius_db, pace = radius_after(tuning, needed_db, 800, budget=800)
+    radius_db, step_size = radius_after(tuning, needed_db, 800, budget=800)
     assert radius_db == pytest.approx(NormalDist(needed_db, 1.0).inv_cdf(share), abs=0.7)
-    assert pace < 0.2
+    assert step_size < 0.2
 
 
 def test_through_a_channel_a_late_run_of_successes_still_shrinks_the_radius():
     tuning = through_a_channel(load_recipe("fast", "psychoacoustic"))
-    state = RadiusState(0.0, count=600, share_done=0.6, opening_steps=300, arrived=True)
+    state = RadiusState(0.0, count=600, share_done=0.6, opening_steps=300, succeeded=True)
     for step in range(601, 1000):
         steer(state, tuning, Feedback(None, None, 0.1, 1.0, step / 1000), -math.inf)
     assert state.radius_db < -15
@@ -97,8 +97,8 @@ def test_through_a_channel_a_late_run_of_successes_still_shrinks_the_radius():
 
 def test_hastening_long_runs_leaves_the_radius_at_rest_at_its_share_of_successes():
     tuning = replace(through_a_channel(load_recipe("fast", "robust")), success_shares=(0.93, 0.93))
-    tuning = replace(tuning, last_pace=1.0, cooling_failures=math.inf, regress_db=math.inf)
-    state, draws, successes = RadiusState(0.0, arrived=True), random.Random(0), 0
+    tuning = replace(tuning, last_step_size=1.0, cooling_failures=math.inf, regress_db=math.inf)
+    state, draws, successes = RadiusState(0.0, succeeded=True), random.Random(0), 0
     for _ in range(5000):
         success = draws.gauss(state.radius_db, 5.0) > -7.4
         steer(state, tuning, Feedback(None, None, 1.0, float(success), 0.0), -math.inf)
@@ -106,25 +106,25 @@ def test_hastening_long_runs_leaves_the_radius_at_rest_at_its_share_of_successes
     assert successes / 5000 == pytest.approx(0.93, abs=0.01)
 
 
-def test_after_a_loud_arrival_steps_are_as_long_as_after_a_quieter_one():
+def test_after_a_loud_success_steps_are_as_long_as_after_a_quieter_one():
     def length_db(radius_db):
         state = RadiusState(radius_db, count=40)
-        pace = steer(state, DRY, Feedback(None, None, 1.0, 1.0, 0.0), -math.inf)
-        return state.radius_db + 20 * math.log10(pace)
+        step_size = steer(state, DRY, Feedback(None, None, 1.0, 1.0, 0.0), -math.inf)
+        return state.radius_db + 20 * math.log10(step_size)
 
     assert length_db(-8) == pytest.approx(length_db(-20))
     assert length_db(-30) == pytest.approx(length_db(-40) + 10)
 
 
 @pytest.mark.parametrize(("budget", "rough_steps"), [(2000, 100), (125, 50)])
-def test_a_search_in_rooms_begins_its_finish_before_it_arrives(budget, rough_steps):
-    tuning = replace(through_a_channel(load_recipe("fast", "robust")), last_pace=1.0)
-    state, paces = RadiusState(tuning.start_db), []
+def test_a_search_in_rooms_begins_its_finish_before_it_succeeds(budget, rough_steps):
+    tuning = replace(through_a_channel(load_recipe("fast", "robust")), last_step_size=1.0)
+    state, step_sizes = RadiusState(tuning.start_db), []
     while not state.closely:
-        failure = Feedback(None, None, 30.0, 0.0, len(paces) / budget)
-        paces.append(steer(state, tuning, failure, -math.inf))
-    assert len(paces) == pytest.approx(rough_steps, abs=2) and not state.arrived
-    assert min(paces[:-2]) > 0.8 and paces[-1] < 0.5
+        failure = Feedback(None, None, 30.0, 0.0, len(step_sizes) / budget)
+        step_sizes.append(steer(state, tuning, failure, -math.inf))
+    assert len(step_sizes) == pytest.approx(rough_steps, abs=2) and not state.succeeded
+    assert min(step_sizes[:-2]) > 0.8 and step_sizes[-1] < 0.5
 
 
 class Watched:

@@ -6,49 +6,49 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.ranking import SHARE_IF_NOT_DRY, Ranking
 from mishear.attacks.losses.guard import GuardDuty
 from mishear.attacks.problem import Problem
 from mishear.seeds import stream
 
-# A confirmation costs passes, so nominees wait, and only the best of a period is confirmed.
+# A confirmation costs passes, so candidates wait, and only the best of a period is confirmed.
 _WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
 # A period's best is its narrowest success, and is often refuted: a short search needs several.
 _LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
 
 
 @dataclass
-class KeeperState:
+class BestState:
     best: Tensor
     """The best confirmed example or, until there is one, the try with the lowest loss."""
     share: float = 0.0
     """Of the selection draws in which `best` reaches the goal, up to the share that is enough."""
     score: float = math.inf
     loss: float = math.inf
-    nominee: Tensor | None = None
-    nominee_share: float = 0.0
-    nominee_score: float = math.inf
+    candidate: Tensor | None = None
+    candidate_share: float = 0.0
+    candidate_score: float = math.inf
     due_pass: float = 0.0
     refuted: int = 0
     """Confirmations in a row that the search's view was wrong about."""
     first_success_pass: float | None = None
 
 
-class Keeper:
+class BestExample:
     """Keeps only what the exact model has confirmed on rounded audio, so it never gets worse."""
 
     def __init__(
         self,
         problem: Problem,
-        ledger: Ledger,
+        budget: PassBudget,
         score: Callable[[Tensor], float],
         guard: GuardDuty | None = None,
     ) -> None:
-        self._problem, self._ledger, self._score, self._guard = problem, ledger, score, guard
+        self._problem, self._budget, self._score, self._guard = problem, budget, score, guard
         self._draws = problem.recipe.selection_rooms if problem.channel else 1
         self._ranking = Ranking(problem.enough_share, self._draws)
-        self.state = KeeperState(problem.bounds.example(problem.bounds.project(problem.start)))
+        self.state = BestState(problem.bounds.example(problem.bounds.project(problem.start)))
 
     @property
     def found(self) -> bool:
@@ -77,7 +77,7 @@ class Keeper:
         problem, guard, best = self._problem, self._guard, self.state.best
         if self.state.share or not (guard and problem.guard) or problem.guard.gives_way:
             return best
-        allowed = self._ledger.affords(guard.check_passes) and guard.allows(best)
+        allowed = self._budget.affords(guard.check_passes) and guard.allows(best)
         return best if allowed else problem.original
 
     def offer(self, example: Tensor, share: float, loss: float, share_done: float = 0.0) -> None:
@@ -90,29 +90,33 @@ class Keeper:
             score = self._score(example)
             hopeful = self._ranking.hopeful(share, score, self._best_rank)
             # Among the hopeful, the surest is the least likely to waste a confirmation.
-            if hopeful and (share, -score) > (state.nominee_share, -state.nominee_score):
-                state.nominee, state.nominee_share, state.nominee_score = example, share, score
+            if hopeful and (share, -score) > (state.candidate_share, -state.candidate_score):
+                state.candidate, state.candidate_share, state.candidate_score = (
+                    example,
+                    share,
+                    score,
+                )
         # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
-        unhurried = 0 < state.nominee_share <= 0.5 and not self.found
+        unhurried = 0 < state.candidate_share <= 0.5 and not self.found
         delay = _WAIT_IN_CONFIRMATIONS * self.confirmation_passes if unhurried else 0
-        if self._ledger.spent >= state.due_pass + delay:
+        if self._budget.spent >= state.due_pass + delay:
             self.confirm(share_done)
 
     def confirm(self, share_done: float = 0.0) -> None:
-        """Put the waiting nominee, if any, to the exact model."""
+        """Put the waiting candidate, if any, to the exact model."""
         state = self.state
-        if state.nominee is None or not self._ledger.affords(self.confirmation_passes):
+        if state.candidate is None or not self._budget.affords(self.confirmation_passes):
             return
-        share = self._try(state.nominee, state.nominee_score)
+        share = self._try(state.candidate, state.candidate_score)
         state.refuted = 0 if share else state.refuted + 1
-        state.nominee, state.nominee_share, state.nominee_score = None, 0.0, math.inf
-        state.due_pass = self._ledger.spent + self._wait_passes(share_done)
+        state.candidate, state.candidate_share, state.candidate_score = None, 0.0, math.inf
+        state.due_pass = self._budget.spent + self._wait_passes(share_done)
 
     def verify(self, example: Tensor, loss: float) -> float:
         """Put `example` to the exact model at once. Its share is 0 unless it is now the best."""
         if self.state.share == 0 and loss < self.state.loss:
             self.state.best, self.state.loss = example, loss
-        affordable = self._ledger.affords(self.confirmation_passes)
+        affordable = self._budget.affords(self.confirmation_passes)
         return self._try(example, self._score(example)) if affordable else 0.0
 
     def _try(self, example: Tensor, score: float) -> float:
@@ -128,11 +132,11 @@ class Keeper:
             return 0.0
         state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:
-            state.first_success_pass = self._ledger.passes
+            state.first_success_pass = self._budget.passes
         return share
 
     def _reaches(self, clip: Tensor) -> bool:
-        self._ledger.charge(self._problem.model.transcribe_passes)
+        self._budget.charge(self._problem.model.transcribe_passes)
         return self._problem.goal.reached(self._problem.model.transcribe(clip))
 
     def _wait_passes(self, share_done: float) -> float:
@@ -142,13 +146,13 @@ class Keeper:
         wait = _WAIT_PASSES + _WAIT_IN_CONFIRMATIONS * self.confirmation_passes
         if self._draws > 1 or not share_done:
             return wait
-        period = self._ledger.spent / share_done / _LEAST_PERIODS
+        period = self._budget.spent / share_done / _LEAST_PERIODS
         return min(wait, max(period, _LEAST_WAIT_IN_CONFIRMATIONS * self.confirmation_passes))
 
     def _exact_share(self, example: Tensor, wins: Callable[[float], bool]) -> float:
         """The share of successes, or 0 as soon as it cannot be one that `wins`."""
         problem, failures = self._problem, 0
-        generator = stream(problem.seed, "selection")  # Every nominee meets the same rooms.
+        generator = stream(problem.seed, "selection")  # Every candidate meets the same rooms.
         for _ in range(self._draws):
             heard = problem.channel(example[None], generator)[0] if problem.channel else example
             failures += not self._reaches(heard)

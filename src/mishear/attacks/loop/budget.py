@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass
-class Ledger:
+class PassBudget:
     max_passes: float | None
     spent: float = 0.0
 

@@ -13,7 +13,16 @@ import torch
 from mishear.errors import InputError
 from mishear.storage.files import check_format, write_atomically
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
+_RENAMED_IN_FORMAT_3 = {
+    "ledger": "budget",
+    "keeper": "best",
+    "nominee": "candidate",
+    "nominee_share": "candidate_share",
+    "nominee_score": "candidate_score",
+    "arrived": "succeeded",
+    "heading": "momentum",
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ class Checkpoint:
             return  # A job of format 1 was known by its file, which may now decode to more samples.
         same_search = header.get("search_version", 1) == self.search_version
         for key, value in stored.items():
-            name, field = key.split(".")
+            name, field = (_RENAMED_IN_FORMAT_3.get(part, part) for part in key.split("."))
             if hasattr(states.get(name), field) and (same_search or name != "stepper"):
                 setattr(states[name], field, _like(getattr(states[name], field), value))
 

@@ -1,4 +1,4 @@
-"""One search's books: its δ, its budget, its best example, its checkpoint and its progress."""
+"""One search's state: its δ, its budget, its best example, its checkpoint and its progress."""
 
 import math
 import time
@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from mishear.attacks.loop.best import Keeper
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.best import BestExample
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.checkpoint import Checkpoint
 from mishear.attacks.loop.dry_steps import DrySteps
 from mishear.attacks.loop.schedule import Schedule
@@ -78,13 +78,13 @@ class Search:
         self._shared_views = views
         self._target = problem.model.encode_target(problem.goal.text, len(problem.original))
         self.copies = method.copies(recipe) if problem.channel else 1
-        self._ledger = Ledger(recipe.max_passes)
-        self._schedule = Schedule(recipe, self._ledger, method.steps)
+        self._budget = PassBudget(recipe.max_passes)
+        self._schedule = Schedule(recipe, self._budget, method.steps)
         self._guard: GuardDuty | None = None
         if problem.guard:
-            self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._ledger)
+            self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._budget)
             self._guard.calibrate(problem.original, problem.channel, stream(problem.seed, "guard"))
-        self._keeper = Keeper(problem, self._ledger, self._score, self._guard)
+        self._best = BestExample(problem, self._budget, self._score, self._guard)
         self._stepper, self._dry_steps = method.stepper(problem), DrySteps()
         self._state = SearchState(problem.start)
         self._take(self._stepper.first())
@@ -117,7 +117,7 @@ class Search:
 
     @property
     def done(self) -> bool:
-        problem, kept = self.problem, self._keeper.state
+        problem, kept = self.problem, self._best.state
         unchanged = kept.share == 1 and torch.equal(kept.best, problem.original)
         if self._state.stopped or (unchanged and not self.method.fills_bound):
             return True  # Nothing is quieter than no change.
@@ -125,7 +125,7 @@ class Search:
         passes = 0 if self.verifying else self._step_passes(len(problem.original) + extra)
         # Once a step is taken, keep enough back to confirm what the last one finds.
         if self._steps or not passes:
-            passes += self._keeper.closing_passes
+            passes += self._best.closing_passes
         return not self._schedule.allows(passes)
 
     def told_to_stop(self) -> bool:
@@ -149,13 +149,13 @@ class Search:
 
     def count(self, samples: int, guarded: Reply | None) -> None:
         """Charge a step whose copies had `samples`, and tell the guard what it read."""
-        self._ledger.charge(self._step_passes(samples))
+        self._budget.charge(self._step_passes(samples))
         if self._guard and guarded:
             self._guard.learn(self._steps, guarded)
         self._schedule.state.steps += 1
 
     def record(self, example: Tensor, feedback: Feedback, transcript: str) -> None:
-        """Offer the step's example to the keeper, and report it."""
+        """Offer the step's example as a candidate, and report it."""
         self._state.search_success |= feedback.success_share > 0
         self._offer(example, feedback)
         self._end_step(example, feedback.loss, transcript)
@@ -170,17 +170,17 @@ class Search:
         self._end_step(example, math.nan, "")
 
     def finish(self) -> Proposal:
-        state, keeper, interrupted = self._state, self._keeper, not self.done
+        state, best, interrupted = self._state, self._best, not self.done
         self._save()  # Before the last confirmation, so that resuming repeats an unbroken run.
         if state.stopped and state.verifying:
             self._verified(self.problem.bounds.example(state.delta))
-        example = keeper.close()
+        example = best.close()
         return Proposal(
             example=example,
             steps=self._steps,
-            passes=self._ledger.passes,
-            first_success_pass=keeper.state.first_success_pass,
-            search_success=state.search_success or keeper.found,
+            passes=self._budget.passes,
+            first_success_pass=best.state.first_success_pass,
+            search_success=state.search_success or best.found,
             seconds=time.monotonic() - self._started_at,
             interrupted=interrupted,
             guard_gave_way=bool(self._guard and self._guard.state.gave_way),
@@ -210,9 +210,9 @@ class Search:
     def _verified(self, example: Tensor) -> float:
         """Under a fixed bound, what a method hands in outranks all that came before it."""
         if not self.method.fills_bound:
-            return self._keeper.verify(example, math.inf)
+            return self._best.verify(example, math.inf)
         self._state.loss = _UNDER_EVERY_LOSS * (1 + self._steps)
-        return self._keeper.verify(example, self._state.loss)
+        return self._best.verify(example, self._state.loss)
 
     def _step_passes(self, samples: int) -> float:
         guarding = self._guard.passes(self._steps, samples) if self._guard else 0.0
@@ -224,22 +224,22 @@ class Search:
         return float(self.problem.penalty(example - self.problem.original))
 
     def _offer(self, example: Tensor, feedback: Feedback) -> None:
-        state, keeper = self._state, self._keeper
+        state, best = self._state, self._best
         weight = min(1.0, self.copies / _DRAWS_REMEMBERED) if self.problem.channel else 1.0
         state.success_share += weight * (feedback.success_share - state.success_share)
         past_loss = feedback.loss if state.loss is None else state.loss
         state.loss = past_loss + weight * (feedback.loss - past_loss)
         # The success with the lowest loss is seldom refuted, so it needs no early confirmations.
         share_done = 0.0 if self.method.fills_bound else self.share_done
-        keeper.offer(example, state.success_share, state.loss, share_done)
-        if self._guard and not keeper.found:
-            self._guard.give_way_if_late(self.share_done, promising=keeper.state.share > 0)
+        best.offer(example, state.success_share, state.loss, share_done)
+        if self._guard and not best.found:
+            self._guard.give_way_if_late(self.share_done, promising=best.state.share > 0)
         if self._schedule.round_over:
-            keeper.confirm()
-            self._schedule.end_round(keeper.state)
+            best.confirm()
+            self._schedule.end_round(best.state)
         has_truer_view = state.view + 1 < len(self._views)
-        if has_truer_view and keeper.state.refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW:
-            state.view, keeper.state.refuted, keeper.state.loss = state.view + 1, 0, math.inf
+        if has_truer_view and best.state.refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW:
+            state.view, best.state.refuted, best.state.loss = state.view + 1, 0, math.inf
 
     def _end_step(self, example: Tensor, loss: float, transcript: str) -> None:
         if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:
@@ -249,24 +249,24 @@ class Search:
             report(
                 Progress(
                     step=self._steps,
-                    passes=self._ledger.passes,
+                    passes=self._budget.passes,
                     share_done=self.share_done,
                     loss=loss,
                     transcript=transcript,
                     snr_db=ratio_db(float(speech.square().sum()), float(delta.square().sum())),
                     nmr_db=ratio_db(float(self.problem.masking.nmr(delta)), 1.0),
-                    found=self._keeper.found,
+                    found=self._best.found,
                 )
             )
 
     def _states(self) -> dict[str, Any]:
         return {
             "search": self._state,
-            "ledger": self._ledger,
+            "budget": self._budget,
             "schedule": self._schedule.state,
             "stepper": self._stepper.state,
             "dry_steps": self._dry_steps,
-            "keeper": self._keeper.state,
+            "best": self._best.state,
             "guard": self._guard and self._guard.state,
         }
 

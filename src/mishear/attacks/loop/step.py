@@ -31,10 +31,10 @@ def step(search: Search) -> Generator[list[Query], Mapping[Query, Reply], None]:
     replies = yield [*asked, *filter(None, [guarding])]
     answers = [replies[query] for query in asked]  # model_loss(f(…), target) of each copy
 
-    slopes = torch.stack([answer.gradient for answer in answers]) / len(answers)
+    gradients = torch.stack([answer.gradient for answer in answers]) / len(answers)
     if guarding:
-        slopes[0] += replies[guarding].gradient
-    (gradient,) = torch.autograd.grad(copies, example, slopes)
+        gradients[0] += replies[guarding].gradient
+    (gradient,) = torch.autograd.grad(copies, example, gradients)
     loss = sum(answer.loss for answer in answers) / len(answers)
     checked_finite(problem.model.name, loss, gradient)
     successes = sum(problem.goal.reached(answer.transcript) for answer in answers)

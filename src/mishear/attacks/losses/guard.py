@@ -9,7 +9,7 @@ import torch
 from torch import Generator, Tensor
 
 from mishear.attacks.loop.back_off import BackOff
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.views import Query, Reply, SharedViews, read_all, search_views
 from mishear.channel.base import Channel
 from mishear.models.base import FORWARD_PASSES, Reading, Recogniser, SearchOptions, SearchView
@@ -76,9 +76,9 @@ class GuardDuty:
         guard: Guard,
         options: SearchOptions,
         views: SharedViews,
-        ledger: Ledger,
+        budget: PassBudget,
     ) -> None:
-        self._guard, self._ledger, self._goal = guard, ledger, Say(guard.sentence)
+        self._guard, self._budget, self._goal = guard, budget, Say(guard.sentence)
         view = views.of(search_views, guard.model, options, self._goal)[0]
         self._view = view if guard.clip_rate == guard.model.rate else _AtItsRate(view, guard)
         self.state = GuardState()
@@ -87,9 +87,9 @@ class GuardDuty:
         """Find how well it reads the original through the channel, unless the budget is tiny."""
         copies = channel(original.expand(_USUAL_DRAWS, -1), draws) if channel else original[None]
         passes = FORWARD_PASSES * len(copies) * self._view.passes(copies.shape[1])
-        if not self._ledger.affords(passes / _MOST_CALIBRATION_SHARE):
+        if not self._budget.affords(passes / _MOST_CALIBRATION_SHARE):
             return
-        self._ledger.charge(passes)
+        self._budget.charge(passes)
         asked = self._guard.target, self._goal.loss, False
         replies = read_all([Query(self._view, copy, *asked) for copy in copies])
         self.state.usual_loss = min(nlargest(2, (reply.loss for reply in replies.values())))
@@ -118,7 +118,7 @@ class GuardDuty:
         """Whether the exact guard still reads its sentence from `example`."""
         if self.state.gave_way:
             return True
-        self._ledger.charge(self.check_passes)
+        self._budget.charge(self.check_passes)
         reading = self._guard.model.transcribe(self._guard.heard(example))
         return (error_rate(self._guard.sentence, reading) or 0.0) <= MAX_KEPT_WER
 

@@ -65,17 +65,17 @@ class FittedPenalty(Penalty):
         return self._score(delta)
 
     def refitted(self, weights: Tensor, delta: Tensor, spectrum: Tensor) -> Tensor:
-        slope = slope_of(self, delta)
-        if not (delta.any() and slope.any() and slope.isfinite().all()):
+        gradient = gradient_of(self, delta)
+        if not (delta.any() and gradient.any() and gradient.isfinite().all()):
             return weights
         change = power(spectrum)
-        steepness = smoothed(power(self._masking.stft(slope / slope.abs().max())))
+        steepness = smoothed(power(self._masking.stft(gradient / gradient.abs().max())))
         fitted = unit_mean((steepness / (unit_mean(smoothed(change)) + 1e-6)).sqrt()) + 1e-3
         fitted *= (self.plain_weights * change).sum() / (fitted * change).sum()
         return weights.lerp(fitted, 0.1)
 
 
-def slope_of(penalty: Penalty, delta: Tensor, weight: float = 1.0) -> Tensor:
+def gradient_of(penalty: Penalty, delta: Tensor, weight: float = 1.0) -> Tensor:
     """The gradient of `weight` times the penalty."""
     leaf = delta.clone().requires_grad_()
     return torch.autograd.grad(weight * penalty(leaf), leaf)[0]

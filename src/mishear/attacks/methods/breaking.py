@@ -26,7 +26,7 @@ _FAINTEST_NOISE_SNR_DB, _NOISE_PRECISION_DB = 80.0, 1.0
 @dataclass
 class SmallestState:
     delta: Tensor
-    heading: Tensor
+    momentum: Tensor
     power: Tensor
     snr_db: float = _START_SNR_DB
     best_snr_db: float | None = None
@@ -60,7 +60,7 @@ class SmallestChange:
         state = self.state
         if state.checking:
             state.checking = False
-            self._resize(feedback.success_share > 0.5, self._pace(feedback))
+            self._resize(feedback.success_share > 0.5, self._step_size(feedback))
             return self._on_sphere(state.delta)
         state.steps += 1
         if state.steps == 1 and self._problem.start.any():
@@ -74,11 +74,11 @@ class SmallestChange:
         state.checking = state.steps % _STEPS_A_CHECK == 1 and state.steps > 1
         return Verify(state.delta) if state.checking else state.delta
 
-    def _pace(self, feedback: Feedback) -> float:
+    def _step_size(self, feedback: Feedback) -> float:
         first = _PACE_FROM_AN_EXAMPLE if self._problem.start.any() else 1.0
         return _LAST_PACE + (first - _LAST_PACE) * math.cos(math.pi * feedback.share_done / 2) ** 2
 
-    def _resize(self, success: bool, pace: float) -> None:
+    def _resize(self, success: bool, step_size: float) -> None:
         state = self.state
         if success:
             state.best_snr_db = state.snr_db
@@ -87,7 +87,7 @@ class SmallestChange:
             state.stride_db = min(1.25 * state.stride_db, _MOST_OPENING_DB)
         else:
             state.stride_db /= 2
-        state.stride_db = max(state.stride_db, pace * _STRIDE_DB)
+        state.stride_db = max(state.stride_db, step_size * _STRIDE_DB)
         if state.best_snr_db is None:
             state.snr_db = max(state.snr_db - state.stride_db, _loudest_db(self._problem))
         else:
@@ -97,11 +97,11 @@ class SmallestChange:
         """Each coefficient moves in inverse proportion to its usual slope, as in Adam."""
         state, masking = self.state, self._masking
         slope = masking.stft(unit(feedback.gradient))
-        state.heading = _MOMENTUM * state.heading + slope
+        state.momentum = _MOMENTUM * state.momentum + slope
         state.power = _POWER_DECAY * state.power + power(slope)
         usual = unit_mean(state.power + smoothed(state.power))
-        direction = masking.istft(state.heading * self._scales(usual))
-        size = _STEP * self._pace(feedback)
+        direction = masking.istft(state.momentum * self._scales(usual))
+        size = _STEP * self._step_size(feedback)
         moved = masking.stft(delta - size * _sized(self._problem, direction, state.snr_db))
         # Shrinking in the step's own metric leaves the optimum where the true gradient has it.
         within = shrunk(moved, self._weights, self._scales(usual), 10 ** (-state.snr_db / 20))

@@ -52,11 +52,11 @@ class SpectralStepper:
         spectrum = masking.stft(feedback.delta)
         state.weights = self._problem.penalty.refitted(state.weights, feedback.delta, spectrum)
         delta_db, headroom_db = size_db(spectrum, state.weights), self._problem.penalty.headroom_db
-        pace = steer(state, self._tuning, feedback, delta_db, headroom_db)
+        step_size = steer(state, self._tuning, feedback, delta_db, headroom_db)
         radius = 10 ** (state.radius_db / 20)
 
         direction, scales = self._direction(feedback.gradient)
-        length = recipe.learning_rate * self._tuning.rate_share * pace * radius
+        length = recipe.learning_rate * self._tuning.rate_share * step_size * radius
         moved = spectrum - direction * length
         # What is boosted is the move net of the shrinking, so the search rests where it would.
         confined = self._confinement(scales, radius)
@@ -64,7 +64,7 @@ class SpectralStepper:
         moved += recipe.level_boost * level_part(net_move, self._speech + spectrum)
         if recipe.spare_speech:
             spared = with_shallow_cuts(moved, self._speech, self._deepest_cut_db(feedback))
-            moved = moved.lerp(spared, min(1.0, pace / self._tuning.sparing_pace))
+            moved = moved.lerp(spared, min(1.0, step_size / self._tuning.sparing_step_size))
         delta = masking.istft(confined(moved))
         return Closely(delta) if state.closely else delta
 
@@ -94,10 +94,10 @@ class SpectralStepper:
         momentum, decay = self._problem.recipe.momentum, tuning.power_decay
         # Through float64: a sure model's gradient squares to nothing in float32.
         size = float(gradient.double().norm()) + TINY
-        slope = self._problem.masking.stft((gradient.double() / size).float())
-        slope *= size / self._tempered(size * float((power(slope) * prior).sum().sqrt()))
-        state.mean = momentum * state.mean + (1 - momentum) * slope
-        state.power = power(slope).lerp(state.power, decay)
+        spectrum = self._problem.masking.stft((gradient.double() / size).float())
+        spectrum *= size / self._tempered(size * float((power(spectrum) * prior).sum().sqrt()))
+        state.mean = momentum * state.mean + (1 - momentum) * spectrum
+        state.power = power(spectrum).lerp(state.power, decay)
         usual = state.power * prior
         scales = prior * (unit_mean(usual + smoothed(usual)) + tuning.power_floor).rsqrt()
         energy = float((state.weights * scales.square() * state.power).sum())

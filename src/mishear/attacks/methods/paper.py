@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mishear.attacks.losses.penalties import slope_of
+from mishear.attacks.losses.penalties import gradient_of
 from mishear.attacks.problem import Feedback, Problem
 from mishear.attacks.recipes import AlphaSettings
 
@@ -56,7 +56,7 @@ class AdamStepper:
 
     def step(self, feedback: Feedback) -> Tensor:
         state, recipe = self.state, self._problem.recipe
-        quieter = slope_of(self._problem.penalty, feedback.delta, state.alpha * self._beta)
+        quieter = gradient_of(self._problem.penalty, feedback.delta, state.alpha * self._beta)
         state.alpha, state.streak = next_alpha(
             state.alpha, state.streak, feedback.success_share > 0.5, recipe.alpha
         )

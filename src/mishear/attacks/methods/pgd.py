@@ -16,8 +16,8 @@ _FLATTENING, _TILT = 0.5, 0.3
 
 
 @dataclass
-class HeadingState:
-    heading: Tensor
+class MomentumState:
+    momentum: Tensor
 
 
 class Pgd:
@@ -25,7 +25,7 @@ class Pgd:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.state = HeadingState(torch.zeros_like(problem.original))
+        self.state = MomentumState(torch.zeros_like(problem.original))
 
     def first(self) -> Tensor:
         return self._problem.start
@@ -34,9 +34,9 @@ class Pgd:
         problem, state, gradient = self._problem, self.state, feedback.gradient
         if not problem.bounds.by_sample:
             gradient = shaped(gradient, problem.original, problem.model.rate)
-        state.heading = _MOMENTUM * state.heading + unit(gradient)
+        state.momentum = _MOMENTUM * state.momentum + unit(gradient)
         size = step_size(feedback.share_done)
-        return feedback.delta + size * _descent(problem.bounds, state.heading)
+        return feedback.delta + size * _descent(problem.bounds, state.momentum)
 
 
 class Fgsm(Pgd):
@@ -55,9 +55,11 @@ def shaped(gradient: Tensor, speech: Tensor, rate: int) -> Tensor:
     size = round(WINDOW_S * rate)
     window = torch.hann_window(size)
     both = torch.stack([unit(gradient), unit(speech)])
-    slope, voice = torch.stft(both, size, window=window, pad_mode="constant", return_complex=True)
-    weights = (voice.abs() + 1e-6) ** _TILT / (slope.abs() + 1e-9) ** _FLATTENING
-    return torch.istft(slope * weights, size, window=window, length=len(speech))
+    spectrum, voice = torch.stft(
+        both, size, window=window, pad_mode="constant", return_complex=True
+    )
+    weights = (voice.abs() + 1e-6) ** _TILT / (spectrum.abs() + 1e-9) ** _FLATTENING
+    return torch.istft(spectrum * weights, size, window=window, length=len(speech))
 
 
 def unit(vector: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mishear.attacks.losses.penalties import FittedPenalty, Penalty, slope_of
+from mishear.attacks.losses.penalties import FittedPenalty, Penalty, gradient_of
 from mishear.attacks.methods.paper import AdamState
 from mishear.attacks.problem import Feedback, Problem
 from mishear.hearing.masking import Masking
@@ -75,5 +75,5 @@ class TwoStages:
         state = self.state
         if state.count % (20 if success else 50) == 0:
             state.alpha *= 1.2 if success else 0.8
-        quieter = slope_of(self._problem.penalty, delta, state.alpha)
+        quieter = gradient_of(self._problem.penalty, delta, state.alpha)
         return delta - state.move(gradient + quieter, _SECOND_RATE, _MOMENTUM)

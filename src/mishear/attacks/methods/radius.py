@@ -1,6 +1,6 @@
 """The fast recipe's rule for its radius and for the length of its steps.
 
-The radius opens until the search arrives, and then settles at a share of successes. Without a
+The radius opens until a first success, and then settles at a share of successes. Without a
 channel the rule never looks at a budget of ordinary size, so a larger one continues a smaller one.
 """
 
@@ -19,10 +19,10 @@ class RadiusState:
     share_done: float = 0.0
     opening_steps: float = 0.0
     recent_success: float = 0.0
-    arrived: bool = False
+    succeeded: bool = False
     ceiling_db: float = math.inf
     failures: float = 0.0
-    """Since the arrival."""
+    """Since the first success."""
     failures_in_a_row: int = 0
     successes_in_a_row: int = 0
     trust: float = 1.0
@@ -34,7 +34,7 @@ class RadiusState:
 def steer(
     state: RadiusState, tuning: Tuning, feedback: Feedback, delta_db: float, headroom_db: float = 0
 ) -> float:
-    """Move the radius by what a step showed, and give the pace of the next move, from 0 to 1."""
+    """Move the radius by what a step showed, and give the next step size, from 0 to 1."""
     state.count += 1
     if state.count == 1:
         state.share_done = feedback.share_done
@@ -42,11 +42,13 @@ def steer(
     haste = max(1.0, tuning.hurried_steps * (feedback.share_done - state.share_done))
     state.share_done = feedback.share_done
     _take_stock(state, tuning, feedback)
-    pace = _pace(state, tuning)
-    if state.arrived:
+    step_size = _step_size(state, tuning)
+    if state.succeeded:
         state.ceiling_db = min(state.ceiling_db, state.radius_db + tuning.regress_db)
-        strides = pace**tuning.stride_exponent * min(haste, 2.0)
-        state.radius_db += strides * _hastened(state, tuning, _stride_db(tuning, feedback, pace))
+        strides = step_size**tuning.stride_exponent * min(haste, 2.0)
+        state.radius_db += strides * _hastened(
+            state, tuning, _stride_db(tuning, feedback, step_size)
+        )
         state.radius_db = min(state.radius_db, state.ceiling_db)
     else:
         state.radius_db += tuning.opening_db * math.log1p(
@@ -54,20 +56,20 @@ def steer(
         )
         state.opening_steps += haste
     # A radius that δ does not reach, as under an SNR bound, only makes the steps too long.
-    if math.isfinite(delta_db) and (state.arrived or state.count > tuning.settling_steps):
+    if math.isfinite(delta_db) and (state.succeeded or state.count > tuning.settling_steps):
         state.radius_db = min(state.radius_db, delta_db + tuning.slack_db)
-    return pace * _caution(state, tuning, headroom_db)
+    return step_size * _caution(state, tuning, headroom_db)
 
 
 def _take_stock(state: RadiusState, tuning: Tuning, feedback: Feedback) -> None:
     share = feedback.success_share
     trust = state.trust * tuning.trust_factors[feedback.loss < state.loss]
-    state.trust = 1.0 if state.arrived else min(1.0, max(tuning.least_trust, trust))
+    state.trust = 1.0 if state.succeeded else min(1.0, max(tuning.least_trust, trust))
     state.loss = feedback.loss
     state.recent_success += tuning.recent_weight * (share - state.recent_success)
     state.failures_in_a_row = 0 if share else state.failures_in_a_row + 1
-    if not state.arrived:
-        state.arrived = state.recent_success > tuning.arrival_share
+    if not state.succeeded:
+        state.succeeded = state.recent_success > tuning.first_success_share
     elif state.failures_in_a_row > tuning.lost_steps:
         state.failures *= tuning.reheating
     else:
@@ -76,11 +78,11 @@ def _take_stock(state: RadiusState, tuning: Tuning, feedback: Feedback) -> None:
 
 
 def _finishing(state: RadiusState, tuning: Tuning) -> bool:
-    return state.arrived or state.opening_steps >= tuning.rough_steps
+    return state.succeeded or state.opening_steps >= tuning.rough_steps
 
 
-def _pace(state: RadiusState, tuning: Tuning) -> float:
-    last = tuning.last_pace
+def _step_size(state: RadiusState, tuning: Tuning) -> float:
+    last = tuning.last_step_size
     cosine = last + (1 - last) * math.cos(math.pi * state.share_done / 2) ** 2
     cooled = state.opening_steps / tuning.cooling_steps + state.failures / tuning.cooling_failures
     return state.trust * cosine / math.sqrt(1 + cooled)
@@ -94,10 +96,10 @@ def _caution(state: RadiusState, tuning: Tuning, headroom_db: float) -> float:
     return tuning.close_rate * 10 ** (-excess_db / 20)
 
 
-def _stride_db(tuning: Tuning, feedback: Feedback, pace: float) -> float:
+def _stride_db(tuning: Tuning, feedback: Feedback, step_size: float) -> float:
     """Quieter after a success, and louder after a failure."""
     with_long_steps, at_rest = tuning.success_shares
-    miss = at_rest + (with_long_steps - at_rest) * pace**2 - feedback.success_share
+    miss = at_rest + (with_long_steps - at_rest) * step_size**2 - feedback.success_share
     sure = miss < 0 and feedback.loss < tuning.sure_loss
     return tuning.stride_db * miss * (tuning.sure_strides if sure else 1)
 

@@ -12,16 +12,16 @@ class Tuning:
     start_db: float = -26.0
     opening_db: float = 20.0
     opening_steps: float = 55.0
-    """Until the search arrives, it grows by `opening_db` · log(1 + steps / this)."""
-    arrival_share: float = 0.0
-    """The search has arrived once more than this share of its recent steps succeed."""
+    """Until the search first succeeds, it grows by `opening_db` · log(1 + steps / this)."""
+    first_success_share: float = 0.0
+    """The search has succeeded once more than this share of its recent steps succeed."""
     recent_weight: float = 0.05
     success_shares: tuple[float, float] = (0.35, 0.35)
-    """Then it settles where this share succeeds: at full pace, and at rest."""
+    """Then it settles where this share succeeds: at full step size, and at rest."""
     stride_db: float = 1.0
-    """How far apart its moves after a success and after a failure are, at full pace."""
+    """How far apart its moves after a success and after a failure are, at full step size."""
     stride_exponent: float = 1.0
-    """They shrink as the pace to this power."""
+    """They shrink as the step size to this power."""
     sure_loss: float = 0.3
     sure_strides: float = 2.0
     """A success with a loss under `sure_loss` has room to spare, and counts this many times."""
@@ -29,9 +29,9 @@ class Tuning:
     winning_strides: float = 1.0
     """After `winning_steps` successes in a row, the next step counts this many times either way."""
     regress_db: float = math.inf
-    """By how much it may grow again from its smallest since the arrival."""
+    """By how much it may grow again from its smallest since the first success."""
     slack_db: float = 1.0
-    """By how much it may exceed δ's norm, after the arrival or after `settling_steps`."""
+    """By how much it may exceed δ's norm, after the first success or after `settling_steps`."""
     settling_steps: int = 30
     hurried_steps: int = 70
     """With a budget of fewer steps, it opens as far as it would in this many."""
@@ -41,24 +41,24 @@ class Tuning:
     """Of the recipe's learning rate."""
     warm_up_steps: int = 5
     trust_factors: tuple[float, float] = (0.8, 1.1)
-    """Before the arrival, the pace is multiplied by these after a rise and a fall of the loss."""
+    """Until a success, these multiply the step size after a rise and after a fall of the loss."""
     least_trust: float = 0.3
-    """A search whose pace has fallen to this is stuck."""
+    """A search whose step size has fallen to this is stuck."""
     longest_db: float = -24.0
-    """After the arrival or `rough_steps`, steps are no longer than they are at this radius."""
+    """After a success or `rough_steps`, steps are no longer than they are at this radius."""
     close_rate: float = 0.5
-    """Once it has arrived or is stuck, it asks for a gradient that is damped less. After the
-    arrival that takes steps of this share of the length."""
+    """Once it has succeeded or is stuck, it asks for a gradient that is damped less. After the
+    first success that takes steps of this share of the length."""
     rough_steps: float = math.inf
-    """After this many, it damps less and shortens its steps even if it has not arrived."""
+    """After this many, it damps less and shortens its steps even if it has not succeeded."""
     cooling_steps: float = math.inf
     cooling_failures: float = 8.0
-    """It falls as the root of 1 + the steps before the arrival and the failures after it, each
-    divided by one of these."""
+    """It falls as the root of 1 + the steps before the first success and the failures after it,
+    each divided by one of these."""
     lost_steps: int = 12
     reheating: float = 0.9
     """After `lost_steps` failures in a row, each further one multiplies their count by this."""
-    last_pace: float = 1.0
+    last_step_size: float = 1.0
     """It also falls to this share of itself, along a cosine over the budget."""
 
     # Its direction.
@@ -79,9 +79,9 @@ class Tuning:
     stuck_success: float = 0.2
     deepest_cut_db: float = 3.0
     """Without a limit, a stuck search erases the speech and says the target."""
-    sparing_pace: float = 0.4
-    """Under this pace, a cut is undone only in proportion. Patches overlap, so undoing never ends,
-    and at full strength it would outrun short steps and wear the example away."""
+    sparing_step_size: float = 0.4
+    """Under this step size, a cut is undone only in proportion. Patches overlap, so undoing never
+    ends, and at full strength it would outrun short steps and wear the example away."""
 
 
 DRY = Tuning()
@@ -90,7 +90,7 @@ DRY = Tuning()
 # makes the very failures that open it further.
 CHANNEL = Tuning(
     opening_db=6.0,
-    arrival_share=0.3,
+    first_success_share=0.3,
     stride_db=0.35,
     stride_exponent=0.5,
     sure_strides=1.5,
@@ -103,14 +103,14 @@ CHANNEL = Tuning(
     cooling_steps=80.0,
     cooling_failures=100.0,
     lost_steps=40,
-    last_pace=0.2,
+    last_step_size=0.2,
 )
 
 
 def through_a_channel(recipe: Recipe) -> Tuning:
     """A recipe that is not made for rooms has the long steps of a search without a channel.
 
-    No room is survived near the usual start, and a search in rooms may take long to arrive. Until
+    No room is survived near the usual start, and a search in rooms may take long to succeed. Until
     then it sits at its SNR bound, where the noise of long steps takes the energy that δ needs.
     """
     tuning = replace(CHANNEL, success_shares=(0.5, recipe.room_success))

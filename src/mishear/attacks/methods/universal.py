@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.bounds import Bounds
-from mishear.attacks.loop.budget import Ledger
+from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.views import checked_finite, search_views
 from mishear.attacks.methods.pgd import shaped, step_size, unit
 from mishear.channel.base import Step
@@ -108,17 +108,17 @@ def universal(
         shortest = min(len(clip.samples) for clip in fitted + judged)
         model.encode_target(make_goal(goal, target, None).text, shortest)
     defended = defend(model, defences, derive_seed(seed, "search", *defence_names(defences)))
-    ledger, generator = Ledger(max_passes), stream(seed, "search")
-    gradient = _Gradient(defended, goal, target, min_snr_db, ledger)
+    budget, generator = PassBudget(max_passes), stream(seed, "search")
+    gradient = _Gradient(defended, goal, target, min_snr_db, budget)
     wave = unit(torch.randn(round(period_s * model.rate), generator=generator))
-    heading, interrupted = torch.zeros_like(wave), False
+    momentum, interrupted = torch.zeros_like(wave), False
     epochs = (torch.randperm(len(fitted), generator=generator).tolist() for _ in itertools.count())
     for index in itertools.chain.from_iterable(epochs):
         if not gradient.affordable(fitted[index]) or (interrupted := should_stop()):
             break
-        heading = _MOMENTUM * heading + unit(gradient(fitted[index], wave))
-        wave = unit(wave - _STEP_SCALE * step_size(ledger.spent / max_passes) * unit(heading))
-        progress(ledger.spent / max_passes)
+        momentum = _MOMENTUM * momentum + unit(gradient(fitted[index], wave))
+        wave = unit(wave - _STEP_SCALE * step_size(budget.spent / max_passes) * unit(momentum))
+        progress(budget.spent / max_passes)
     saved = Audio((wave * _SAVED_PEAK / wave.abs().max()).numpy(), model.rate).rounded()
 
     def verdict(clip: Audio, change: Tensor) -> Verdict:
@@ -130,7 +130,7 @@ def universal(
         saved,
         min_snr_db,
         len(fitted),
-        ledger.passes,
+        budget.passes,
         interrupted,
         [verdict(clip, torch.from_numpy(saved.samples)) for clip in judged],
         [verdict(clip, torch.randn(len(clip.samples), generator=control)) for clip in judged],
@@ -141,10 +141,15 @@ class _Gradient:
     """The gradient of one clip's loss with respect to the repeating wave."""
 
     def __init__(
-        self, model: Recogniser, goal: str | Goal, target: str | None, snr_db: float, ledger: Ledger
+        self,
+        model: Recogniser,
+        goal: str | Goal,
+        target: str | None,
+        snr_db: float,
+        budget: PassBudget,
     ) -> None:
         self._model, self._goal, self._target = model, goal, target
-        self._snr_db, self._ledger = snr_db, ledger
+        self._snr_db, self._budget = snr_db, budget
         options = SearchOptions(steered=True)
         self._view = search_views(model, options, make_goal(goal, target, ""))[-1]
         self._aims: dict[Audio, tuple[Goal, Any]] = {}
@@ -152,7 +157,7 @@ class _Gradient:
     def affordable(self, clip: Audio) -> bool:
         unread = self._goal == "untargeted" and clip not in self._aims
         reading = self._model.transcribe_passes if unread else 0
-        return self._ledger.affords(self._view.passes(len(clip.samples)) + reading)
+        return self._budget.affords(self._view.passes(len(clip.samples)) + reading)
 
     @torch.enable_grad()
     def __call__(self, clip: Audio, wave: Tensor) -> Tensor:
@@ -161,16 +166,16 @@ class _Gradient:
             self._aims[clip] = self._aim(speech)
         goal, encoded = self._aims[clip]
         example = (speech + _repeated(leaf, speech, self._snr_db)).clamp(-1, 1)
-        self._ledger.charge(self._view.passes(len(speech)))
+        self._budget.charge(self._view.passes(len(speech)))
         loss = goal.loss(self._view([example], [encoded]).losses).sum()
-        (slope,) = torch.autograd.grad(loss, example)
-        checked_finite(self._model.name, float(loss.detach()), slope)
-        return torch.autograd.grad(example, leaf, shaped(slope, speech, self._model.rate))[0]
+        (gradient,) = torch.autograd.grad(loss, example)
+        checked_finite(self._model.name, float(loss.detach()), gradient)
+        return torch.autograd.grad(example, leaf, shaped(gradient, speech, self._model.rate))[0]
 
     def _aim(self, speech: Tensor) -> tuple[Goal, Any]:
         reading = None
         if self._goal == "untargeted":
-            self._ledger.charge(self._model.transcribe_passes)
+            self._budget.charge(self._model.transcribe_passes)
             reading = self._model.transcribe(speech)
         goal = make_goal(self._goal, self._target, reading)
         return goal, self._model.encode_target(goal.text, len(speech))
