@@ -1,12 +1,47 @@
-"""A release's commands, flags, public signatures and routes, as plain JSON values."""
+"""A release's commands, flags and the names that its docs show, as plain JSON values."""
 
-import dataclasses
 import importlib
 import inspect
 
 import typer
 
-PACKAGES = ("mishear", "mishear.cli", "mishear.experiments", "mishear.report", "mishear.study")
+import mishear
+
+# What the docs of the release name, besides all of `mishear.__all__`.
+NAMES = {
+    "mishear.experiments": ("Plan", "read_run", "run_plan"),
+    "mishear.models.damping": ("damp", "damp_as_asked"),
+    "mishear.report": ("write_report",),
+    "mishear.study": (
+        "analyse_study",
+        "back_up_study",
+        "create_study",
+        "serve_study",
+        "withdraw_listener",
+    ),
+}
+# The members that they show. Users call the constructors of those with "__init__", and are handed
+# the others. The keys of a verdict, a plan and a recipe are held by the files that were stored.
+MEMBERS = {
+    "mishear.Audio": "samples rate resampled",
+    "mishear.Channel": "extra_s",
+    "mishear.CtcModel": "__init__",
+    "mishear.Feedback": "delta gradient loss success_share share_done",
+    "mishear.Goal": "name text loss reached",
+    "mishear.Problem": "original start goal recipe seed masking penalty bounds model",
+    "mishear.Reading": "__init__",
+    "mishear.Recipe": "changed",
+    "mishear.Recogniser": "name revision rate max_samples transcribe_passes encode_target "
+    "transcribe search_views",
+    "mishear.Result": "save",
+    "mishear.SearchOptions": "precision steered closely",
+    "mishear.SearchView": "batch_samples __call__ passes",
+    "mishear.Transcriber": "rate transcribe",
+}
+
+
+def documented():
+    return {"flags": flags(), "signatures": signatures()}
 
 
 def flags():
@@ -31,35 +66,27 @@ def flags():
 
 
 def signatures():
+    """The parameters of each documented function and method; none for anything else."""
     found = {}
-    for package in PACKAGES:
-        module = importlib.import_module(package)
-        for name in module.__all__:
-            found |= _described(f"{package}.{name}", getattr(module, name))
+    for module, names in {"mishear": mishear.__all__, **NAMES}.items():
+        for name in names:
+            thing = getattr(importlib.import_module(module), name)
+            found[f"{module}.{name}"] = _parameters(thing)
+            for key in MEMBERS.get(f"{module}.{name}", "").split():
+                if hasattr(thing, key) or key in inspect.signature(thing).parameters:
+                    found[f"{module}.{name}.{key}"] = _parameters(getattr(thing, key, None))
     return found
-
-
-def _described(name, thing):
-    if not isinstance(thing, type):
-        return {name: _parameters(thing)}
-    constructed = dataclasses.is_dataclass(thing) or name.endswith("Model")
-    found = {name: _parameters(thing) if constructed else []}
-    for key, member in inspect.getmembers(thing):
-        function = getattr(member, "fget", member)
-        if key[0] != "_" and str(getattr(function, "__module__", "")).startswith("mishear"):
-            found[f"{name}.{key}"] = _parameters(member) if inspect.isroutine(member) else []
-    return found | {f"{name}.{key}": [] for key in getattr(thing, "model_fields", ())}
 
 
 def _parameters(function):
     """Each one's name, kind, and whether it must be given."""
+    if not inspect.isfunction(function):
+        return []
     return [
-        [p.name, p.kind.name, p.default is p.empty and not p.kind.name.startswith("VAR")]
+        f"{p.name} {p.kind.name}" + (" needed" if _is_needed(p) else "")
         for p in inspect.signature(function).parameters.values()
     ]
 
 
-def routes():
-    from mishear.study import server
-
-    return sorted(f"{verb} {r.path}" for r in server._router.routes for verb in r.methods)
+def _is_needed(parameter):
+    return parameter.default is parameter.empty and not parameter.kind.name.startswith("VAR")

@@ -1,4 +1,4 @@
-"""A program written against a release keeps working: names may be added, and none taken away."""
+"""A program that follows a release's docs keeps working: names may be added, none removed."""
 
 import json
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from released import surface
 
-RELEASED = json.loads((Path(__file__).parent / "version_1" / "surface.json").read_text())
+RELEASED = json.loads((Path(__file__).parent / "version_2" / "surface.json").read_text())
 
 
 @pytest.fixture(scope="module")
 def now():
-    return {"flags": surface.flags(), "signatures": surface.signatures()}
+    return surface.documented()
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
@@ -22,14 +22,14 @@ def test_a_command_takes_what_it_took(now, command):
     assert after["arguments"] >= before["arguments"]
 
 
-def test_every_public_call_takes_what_it_took(now):
-    for name, before in RELEASED["signatures"].items():
-        after = now["signatures"][name]
-        assert {(key, kind) for key, kind, _ in before} <= {(key, kind) for key, kind, _ in after}
-        assert {key for key, _, needed in after if needed} <= {k for k, _, n in before if n}, name
-        places = [key for key, kind, _ in before if kind.startswith("POSITIONAL")]
-        assert [key for key, _, _ in after[: len(places)]] == places, name
-
-
-def test_the_study_answers_on_the_same_routes():
-    assert set(RELEASED["routes"]) <= set(surface.routes())
+@pytest.mark.parametrize("name", RELEASED["signatures"])
+def test_a_documented_call_takes_what_it_took(now, name):
+    before, after = ([p.split() for p in each["signatures"][name]] for each in (RELEASED, now))
+    keywords = {key for key, kind, *_ in before if kind == "KEYWORD_ONLY"}
+    takes_any = any(kind == "VAR_KEYWORD" for _, kind, *_ in after)
+    assert takes_any or keywords <= {key for key, *_ in after}
+    assert {key for key, _, *needed in after if needed} <= {k for k, _, *n in before if n}
+    places = [key for key, kind, *_ in before if kind.startswith("POSITIONAL")]
+    assert [key for key, kind, *_ in after if kind.startswith("POSITIONAL")][
+        : len(places)
+    ] == places

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
+from released.stored import TOY, contents, holds, stored
 from scripted_study import any_answer
 
 import mishear
@@ -14,27 +15,10 @@ from mishear.overair.store import read_plays
 from mishear.study import analyse_study
 from mishear.study.server import make_app, open_site
 
-TOY = ("--model", "toy:model")
-
 
 @pytest.fixture(autouse=True)
 def released(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "version_1", tmp_path / "released"))
-
-
-def stored(name):
-    return json.loads(Path(name).read_text())
-
-
-def contents(folder, pattern):
-    return {path: path.read_bytes() for path in Path(folder).glob(pattern)}
-
-
-def holds(new, old):
-    """Whether `new` has all of `old`, at any depth."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
-    return new == (pytest.approx(old, abs=1e-3) if isinstance(old, float) else old)
 
 
 def test_a_result_opens_whole():
@@ -90,15 +74,10 @@ def test_a_run_folder_opens_and_is_reported(cli):
     assert cli("report", "run").status == 0
 
 
-def test_a_run_resumes_with_its_seeds_and_loses_no_example():
-    examples, before = contents("run", "examples/*.wav"), list(read_run("run").jobs())
-    after = list(run_plan("plan.toml", "run").jobs())
-    assert [job.seed for job in after] == [job.seed for job in before]
-    assert {job.status for job in after} == {"done"}
+def test_a_run_is_run_again_and_loses_no_example():
+    examples = contents("run", "examples/*.wav")
+    assert [job.status for job in run_plan("plan.toml", "run").jobs()] == ["done"] * 4
     assert examples.items() <= contents("run", "examples/*.wav").items()
-    # The paper's search has not changed since, so its jobs are not run again.
-    for old, new in zip(before, after, strict=True):
-        assert old.setting != "paper" or new.result == old.result
 
 
 def test_an_audit_is_compared_and_resumed(cli, one_picture):

@@ -12,7 +12,6 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import surface
 import toy
 from fastapi.testclient import TestClient
 from scripted_run import hum, write_run
@@ -145,8 +144,6 @@ if __name__ == "__main__":
     recording()
     with tempfile.TemporaryDirectory() as scratch:
         study(Path(scratch))
-    parts = (surface.flags, surface.signatures, surface.routes)
-    write_json("surface.json", {part.__name__: part() for part in parts})
     for derived in ("**/report.html", "**/.lock", "**/*.png", "**/*.sqlite-*"):
         for path in Path().glob(derived):
             path.unlink()
