@@ -4,8 +4,9 @@ What `__all__` names is public and keeps working in later releases. Names are im
 use, so that the command line starts without torch.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mishear.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mishear.attacks.api import attack, attack_many
@@ -69,41 +70,4 @@ __all__ = [
     "universal",
 ]
 
-_HOMES = {
-    "attacks.api": ("attack", "attack_many"),
-    "attacks.problem": ("Feedback", "Problem", "Progress"),
-    "attacks.recipes": ("Recipe", "load_recipe"),
-    "attacks.methods.universal": ("universal",),
-    "defences.detectors": ("detect",),
-    "auditing.run": ("audit",),
-    "hardening.inner": ("perturb",),
-    "hardening.run": ("harden",),
-    "models.check": ("check_model",),
-    "inputs.audio": ("Audio", "load_audio"),
-    "channel.base": ("Channel",),
-    "errors": ("InputError",),
-    "verdicts.goals": ("Goal",),
-    "verdicts.judge": ("check", "transcribe"),
-    "models.base": (
-        "NumericalFailure",
-        "Reading",
-        "Recogniser",
-        "SearchOptions",
-        "SearchView",
-        "Transcriber",
-    ),
-    "models.families.ctc.model": ("CtcModel",),
-    "models.loading.load": ("load_model", "load_transcriber"),
-    "verdicts.results": ("Result", "Verdict", "load_result"),
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"mishear.{module}"), name)
-    raise AttributeError(f"module 'mishear' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__)

@@ -48,7 +48,7 @@ def simulate(
     if not (rooms or channel or defences):
         raise InputError("there is nothing to simulate: give --rooms, --channel or --defence")
     check_wav_name(output)
-    check_not_an_input(output, [audio])
+    check_not_an_input(output, [audio, rooms, devices, *(models or ())])
     check_writable(output, force=force)
 
     from mishear.cli.recordings import GivenAudio

@@ -1,23 +1,27 @@
 """Writing files so that a kill leaves either the old content or the new."""
 
+import hashlib
 import json
 import math
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from mishear.errors import InputError
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str | Iterable[bytes]) -> None:
+    content = _utf8(content) if isinstance(content, str) else content
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     with writing(path):
         try:
             with partial.open("wb") as file:
-                file.write(_utf8(content) if isinstance(content, str) else content)
+                file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -32,6 +36,35 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+
+
+@contextmanager
+def locked(lock: Path, refusal: str) -> Iterator[None]:
+    """Hold `lock`, or refuse at once. The system frees it however this process ends."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(lock, timeout=0))
+        except Timeout as error:
+            raise InputError(refusal) from error
+        yield
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse a second command that writes `path`, or a file of its stem. No lock is left behind."""
+    stem = hashlib.sha256(os.fsencode(path.stem)).hexdigest()[:16]
+    lock = path.with_name(f".{stem}.lock")
+    with locked(lock, f"another command is writing {path}: wait for it, or choose another name"):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes no open file, and there filelock does it.
+                lock.unlink()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def strict_json(value: Any, *, indent: int | None = 2) -> str:
@@ -78,8 +111,15 @@ def check_wav_name(path: Path) -> None:
         raise InputError(f"audio is saved as WAV: the name {path} must end in .wav")
 
 
-def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+def check_not_an_input(path: Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    """`inputs` are what the user gave: files, folders, lists of files, and names that are none."""
+    if not path.exists():
+        return
+    from mishear.storage.identity import members  # It imports torch.
+
+    given = [Path(name) for name in inputs if name]
+    files = (file for each in given if each.exists() for file in members(each).values())
+    if any(file.exists() and path.samefile(file) for file in files):
         raise InputError(f"{path} is an input of this command: choose another name")
 
 

@@ -12,6 +12,7 @@ from mishear.inputs.folders import every_file_in
 from mishear.inputs.parts import import_object, is_own
 from mishear.models import traits
 from mishear.storage.digests import content_digest
+from mishear.storage.files import file_sha256
 
 
 def identity(**facts: object) -> str:
@@ -63,5 +64,4 @@ def _sha256(path: Path) -> str:
 @lru_cache(maxsize=8192)
 def _hashed(path: Path, *_signs_of_change: int) -> str:
     """Every job of a plan names the same rooms."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path)
