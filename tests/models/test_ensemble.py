@@ -62,7 +62,7 @@ def test_one_example_fools_every_member(toy_model, toy_clip):
 
 def test_each_member_avoids_its_own_reading(toy_model, clip):
     together = load_model([toy_model, swapping("c", "b")])
-    target = together.encode_target(together.transcribe(clip), len(clip))
+    target = together.encode_target(together.transcribe(clip), len(clip)).each
     assert target[0] == target[1] == toy_model.encode_target("the cat", len(clip))
 
 

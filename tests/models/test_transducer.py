@@ -40,14 +40,14 @@ def test_the_loss_sums_every_path(frames, count, moves):
     choices = random_choices(frames, count, moves)
     chances = [each.exp().tolist() for each in choices]
     expected = [math.log(enumerated(*chances, wanted)) for wanted in range(count + 1)]
-    assert log_chances(*choices).tolist() == pytest.approx(expected, abs=1e-5)
+    assert log_chances(*choices)[0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_an_unlikely_target_on_a_long_clip_has_the_closed_form():
     frames, count = 300, 80
     tokens = torch.full((frames, count), -30.0, requires_grad=True)
     blanks = torch.full((frames, count + 1), -10.0)
-    found = log_chances(blanks, tokens, torch.zeros(frames, count + 1, 1))[-1]
+    found = log_chances(blanks, tokens, torch.zeros(frames, count + 1, 1))[0][-1]
     paths = math.comb(frames - 1 + count, count)
     assert found.item() == pytest.approx(math.log(paths) - 10 * frames - 30 * count)
     # Every path writes each token once.

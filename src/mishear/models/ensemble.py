@@ -2,19 +2,30 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
 from mishear.errors import InputError
 from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
 from mishear.models.decoding.settings import decode_keys, with_decoding
+from mishear.models.words import UNREAD, by_word
 from mishear.storage.digests import content_digest
-from mishear.text import normalise
+from mishear.text import normalise, words
 
 SEPARATOR = " | "
+
+
+@dataclass(frozen=True)
+class Targets:
+    each: tuple[Any, ...]
+    word_counts: tuple[int, ...]
+    """Of each member's own text; empty where all have the same."""
 
 
 class Ensemble:
@@ -69,13 +80,14 @@ class Ensemble:
     def transcribe_passes(self) -> float:
         return sum(member.transcribe_passes for member in self.members)
 
-    def encode_target(self, text: str, samples: int) -> tuple[Any, ...]:
+    def encode_target(self, text: str, samples: int) -> Targets:
         # An untargeted search starts from a transcript, in which the members may disagree.
         texts = [part.strip() for part in text.split(SEPARATOR.strip())]
+        counts = tuple(len(words(each, text)) for each in texts)
         if len(texts) != len(self.members):
-            texts = [text] * len(self.members)
+            texts, counts = [text] * len(self.members), ()
         pairs = zip(self.members, texts, strict=True)
-        return tuple(member.encode_target(own, samples) for member, own in pairs)
+        return Targets(tuple(member.encode_target(own, samples) for member, own in pairs), counts)
 
     def transcribe(self, clip: Tensor) -> str:
         return _joined(member.transcribe(clip) for member in self.members)
@@ -97,19 +109,49 @@ class EnsembleView:
     def batch_samples(self) -> int:
         return min(view.batch_samples for view in self.views) // len(self.views)
 
-    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Any]) -> Reading:
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Targets]) -> Reading:
         readings = [
-            view(clips, [target[index] for target in targets])
+            view(clips, [target.each[index] for target in targets])
             for index, view in enumerate(self.views)
         ]
         transcripts = zip(*(reading.transcripts for reading in readings), strict=True)
-        losses = torch.stack([reading.losses for reading in readings]).sum(0)
+        losses = self._losses([reading.losses for reading in readings], targets)
         return Reading(losses, [_joined(each) for each in transcripts])
 
     def passes(self, samples: int) -> float:
         return sum(view.passes(samples) for view in self.views)
 
+    def by_word(self) -> SearchView | None:
+        views = [each for each in map(by_word, self.views) if each is not None]
+        return _EnsembleWords(views) if len(views) == len(self.views) else None
+
+    def _losses(self, losses: list[Tensor], targets: Sequence[Targets]) -> Tensor:
+        return torch.stack(losses).sum(0)
+
+
+class _EnsembleWords(EnsembleView):
+    """The words of the joined transcript. One that all share is lost only when all lose it."""
+
+    def _losses(self, losses: list[Tensor], targets: Sequence[Targets]) -> Tensor:
+        rows = []
+        for target, *own in zip(targets, *losses, strict=True):
+            if counts := target.word_counts:  # The separator is a word that is always right.
+                pairs = zip(own, counts, strict=True)
+                rows.append(torch.cat([pad(row, (0, n + 1 - len(row))) for row, n in pairs])[:-1])
+            else:
+                rows.append(reduce(_loss_of_either, pad_sequence(own, True)))
+        return pad_sequence(rows, True)
+
+
+def _loss_of_either(one: Tensor, other: Tensor) -> Tensor:
+    """Precise both where a word is sure, and where it is hopeless."""
+    wrong, both_wrong = -torch.expm1(-one), torch.expm1(-one) * torch.expm1(-other)
+    hopeless = -torch.logaddexp(-one, wrong.clamp(min=0.5).log() - other)
+    return hopeless.where(both_wrong > 0.5, -torch.log1p(-both_wrong.clamp(max=0.5)))
+
 
 def _joined(transcripts: Iterable[str]) -> str:
     readings = list(transcripts)
+    if UNREAD in readings:
+        return UNREAD
     return readings[0] if len(set(readings)) == 1 else normalise(SEPARATOR.join(readings))

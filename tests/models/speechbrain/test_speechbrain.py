@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from mishear.attacks.losses.word_errors import word_by_word
 from mishear.models.base import NumericalFailure, SearchOptions
 from mishear.models.check import check_model
 from mishear.models.traits import has_damped_gradient, weights_sha256
+from mishear.models.words import by_word
 from mishear.text import normalise
 
 pytestmark = pytest.mark.filterwarnings("ignore:dropout option adds dropout")
@@ -206,3 +208,20 @@ def test_offline_at_a_revision_that_another_repository_lacks(
     model = load_model("someone/asr", revision="v2", device="cpu", trust=True)
     assert model.revision == "a" * 40
     assert model.transcribe(samples(utterances[0][0])) == normalise(utterances[0][1])
+
+
+@pytest.mark.parametrize("ctc_share", [0, 0.4])
+def test_only_a_wrong_word_has_a_great_loss(model, utterances, ctc_share, monkeypatch):
+    if model._attention:
+        monkeypatch.setattr(model, "_attention", replace(model._attention, ctc_share=ctc_share))
+    clip, said = samples(utterances[0][0]).requires_grad_(), normalise(utterances[0][1]).split()
+    targets = [model.encode_target(" ".join(t), len(clip)) for t in (said, [*said[:-1], "fox"])]
+    for view in model.search_views(SearchOptions()):
+        right, wrong = by_word(view)([clip, clip], targets).losses
+        assert (right.dtype, len(right)) == (torch.float64, len(said))
+        assert max(right.max(), wrong[:-2].max()) < 0.2 < 2 < wrong[-1]
+        assert torch.autograd.grad(right.sum(), clip)[0].any()
+
+
+def test_the_breaking_search_breaks_the_models_own_decoder(model, utterances):
+    assert attack(model, utterances[0][0], method="smallest", goal="breaking", steps=24).success

@@ -1,17 +1,47 @@
-"""The last resort of a search whose decoder, such as a beam search, keeps refuting its view."""
+"""Search views of models that have a decoder."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
+import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import Reading, Recogniser, SearchView
+from mishear.models.words import by_word
+
+ReadClip: TypeAlias = Callable[[Tensor, Any], tuple[Tensor, str]]
+"""From a clip and its target to the loss, or each word's, and the transcript."""
+
+
+@dataclass(frozen=True)
+class ClipView:
+    """Reads one clip at a time."""
+
+    read: ReadClip
+    read_words: ReadClip
+    cost_passes: float = 1.0
+    batch_samples = 0
+
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Any]) -> Reading:
+        losses, transcripts = zip(*map(self.read, clips, targets), strict=True)
+        joined = pad_sequence(list(losses), True) if losses[0].ndim else torch.stack(losses)
+        return Reading(joined, list(transcripts))
+
+    def passes(self, samples: int) -> float:
+        return self.cost_passes
+
+    def by_word(self) -> Self:
+        return replace(self, read=self.read_words)
 
 
 @dataclass(frozen=True)
 class DecodingView:
-    """The loss of `view` with the transcripts of the real decoder."""
+    """The loss of `view` with the transcripts of the real decoder.
+
+    The last resort of a search whose decoder, such as a beam search, keeps refuting its view.
+    """
 
     view: SearchView
     model: Recogniser
@@ -23,3 +53,7 @@ class DecodingView:
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples) + self.model.transcribe_passes
+
+    def by_word(self) -> Self | None:
+        words = by_word(self.view)
+        return None if words is None else replace(self, view=words)

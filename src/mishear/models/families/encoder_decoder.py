@@ -1,17 +1,20 @@
 """transformers' encoder-decoders that write a transcript from a start token alone."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from mishear.errors import InputError
-from mishear.models.base import FORWARD_PASSES, Reading, SearchOptions, SearchView, search_dtype
+from mishear.models.base import FORWARD_PASSES, SearchOptions, SearchView, search_dtype
 from mishear.models.damping import damp_as_asked
 from mishear.models.decoding.generation import GENERATE_SETTINGS, effective, recorded
+from mishear.models.decoding.view import ClipView
+from mishear.models.decoding.words import Tokens, Wording
 from mishear.models.networks.network import Network, NetworkModel, generated_tokens
 from mishear.models.vocabulary import Vocabulary
 
@@ -26,6 +29,7 @@ class EncoderDecoder(NetworkModel):
         self._stored = network.stock.generation_config
         self._settings = effective(GENERATE_SETTINGS, self._stored, {})
         self._vocabulary = Vocabulary.of(network.tokenizer, size=network.stock.config.vocab_size)
+        self._wording = Wording(self._vocabulary, self._ends)
 
     @property
     def decoding(self) -> dict[str, Any]:
@@ -40,7 +44,7 @@ class EncoderDecoder(NetworkModel):
         model._settings = effective(GENERATE_SETTINGS, None, {**self._settings, **settings})
         return model
 
-    def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
+    def encode_target(self, text: str, samples: int) -> Tokens:
         tokens, most = self._vocabulary.spell_sentence(text), self._most_tokens
         if len(tokens) >= most:
             raise InputError(
@@ -55,27 +59,42 @@ class EncoderDecoder(NetworkModel):
         return self._vocabulary.read(self._network.generate(clip, head, **settings)[1:])
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        dtype = search_dtype(options.precision, self._network.device)
-        return [_EncoderDecoderView(self, dtype, options)]
+        readers = partial(self._sentence, options), partial(self._words, options)
+        return [ClipView(*readers, cost_passes=1.0 + self.transcribe_passes)]
 
-    def read(
-        self, clip: Tensor, target: Sequence[int], dtype: torch.dtype, options: SearchOptions
-    ) -> tuple[Tensor, str]:
-        """The teacher-forced loss of `target`, and what the decoder writes when left to itself."""
-        module, device = self._network.for_search(dtype), self._network.device
+    def _sentence(self, options: SearchOptions, clip: Tensor, target: Tokens) -> tuple[Tensor, str]:
+        written, force = self._hear(options, clip, target)
+        transcript = self._vocabulary.read(written)
+        if written[-1] in self._ends and transcript == self._vocabulary.read(target):
+            target = written  # Case and punctuation are the model's own choice.
+        logits = force(target[:-1]).cpu()
+        return cross_entropy(logits, torch.tensor(target), reduction="sum"), transcript
+
+    def _words(self, options: SearchOptions, clip: Tensor, target: Tokens) -> tuple[Tensor, str]:
+        written, force = self._hear(options, clip, target)
+        if written[-1] in self._ends:
+            written = written[:-1]
+        losses = self._wording.losses(force(written), written, target[:-1])
+        return losses, self._vocabulary.read(written)
+
+    def _hear(
+        self, options: SearchOptions, clip: Tensor, target: Tokens
+    ) -> tuple[Tokens, Callable[[Tokens], Tensor]]:
+        """What the decoder writes when left to itself, and its logits when it is fed tokens."""
+        device = self._network.device
+        module = self._network.for_search(search_dtype(options.precision, device))
         encoded = module.get_encoder()(**self._network.front_end(clip[None].to(device)))
         damp_as_asked(encoded.last_hidden_state, clip, options)
         # Twice the target's length leaves room for another spelling, and cuts a runaway short.
         settings = self._generating(min(self._most_tokens, 2 * len(target) + 8))
         states = type(encoded)(**encoded)  # A beam search writes into what it is given.
         start, *written = generated_tokens(module, encoder_outputs=states, **settings)
-        transcript = self._vocabulary.read(written)
-        if written[-1] in self._ends and transcript == self._vocabulary.read(target):
-            target = written  # Case and punctuation are the model's own choice.
-        tokens = torch.tensor([start, *target], device=device)
-        forced = module(encoder_outputs=encoded, decoder_input_ids=tokens[None, :-1])
-        loss = torch.nn.functional.cross_entropy(forced.logits[0], tokens[1:], reduction="sum")
-        return loss.cpu(), transcript
+
+        def force(tokens: Tokens) -> Tensor:
+            fed = torch.tensor([[start, *tokens]], device=device)
+            return module(encoder_outputs=encoded, decoder_input_ids=fed).logits[0]
+
+        return tuple(written), force
 
     @property
     def _ends(self) -> list[int]:
@@ -89,19 +108,3 @@ class EncoderDecoder(NetworkModel):
 
     def _generating(self, most_tokens: int) -> dict[str, Any]:
         return self._settings | {"max_new_tokens": most_tokens, "do_sample": False}
-
-
-@dataclass(frozen=True)
-class _EncoderDecoderView:
-    model: EncoderDecoder
-    dtype: torch.dtype
-    options: SearchOptions
-    batch_samples = 0
-
-    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
-        pairs = zip(clips, targets, strict=True)
-        found = [self.model.read(*pair, self.dtype, self.options) for pair in pairs]
-        return Reading(torch.stack([loss for loss, _ in found]), [text for _, text in found])
-
-    def passes(self, samples: int) -> float:
-        return 1.0 + self.model.transcribe_passes

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +11,6 @@ from torch import Tensor
 from mishear.errors import InputError
 from mishear.models.base import (
     FORWARD_PASSES,
-    Reading,
     SearchOptions,
     SearchView,
     exact_arithmetic,
@@ -21,9 +19,11 @@ from mishear.models.base import (
 from mishear.models.damping import damp, damp_as_asked
 from mishear.models.decoding.cost import decoding_passes
 from mishear.models.decoding.teacher_forcing import forced_transcript
-from mishear.models.decoding.view import DecodingView
+from mishear.models.decoding.view import ClipView, DecodingView
+from mishear.models.decoding.words import Tokens, Wording
 from mishear.models.families.ctc.loss import ctc_losses, frames_needed
 from mishear.models.families.ctc.model import Alphabet, CtcView
+from mishear.models.families.ctc.words import CtcWords
 from mishear.models.families.speechbrain.parts import (
     AttentionHead,
     CtcHead,
@@ -33,7 +33,9 @@ from mishear.models.families.speechbrain.parts import (
     encoder_ctc_head,
 )
 from mishear.models.sample_speech import sample_speech
+from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import weights_digest
+from mishear.models.words import UNREAD
 from mishear.text import normalise
 
 _CLEAR_LEAD = 2.0  # Nats: a token that wins by this much is seldom overturned by a language model.
@@ -111,12 +113,11 @@ class SpeechBrainModel:
     def log_probs(self, clip: Tensor) -> Tensor:
         """[positions, vocabulary]: for each frame, or for each token written and the end."""
         with exact_arithmetic(self._device):
-            logits = self._encode(clip)
-            if self._attention:
-                _, (tokens,) = self._asr.transcribe_batch(clip[None], torch.ones(1))
-                inputs = torch.tensor([[self._attention.start, *tokens]], device=self._device)
-                logits = self._attention.logits(inputs, logits)
-        return logits[0].log_softmax(-1).cpu()
+            states = self._encode(clip)
+            if not self._attention:
+                return states[0].log_softmax(-1).cpu()
+            _, (tokens,) = self._asr.transcribe_batch(clip[None], torch.ones(1))
+            return self._attention.force(tokens, states).log_softmax(-1)
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         """A beam search may overturn the best tokens: ask for a clear lead, and at last run it."""
@@ -125,21 +126,32 @@ class SpeechBrainModel:
 
     def _views(self, options: SearchOptions) -> list[SearchView]:
         if head := self._attention:
-            leads = (0.0, _CLEAR_LEAD)
+            words = functools.partial(self._read_words, head, options)
             return [
-                _AttentionView(functools.partial(self._read, head, each, options)) for each in leads
+                ClipView(functools.partial(self._read, head, lead, options), words)
+                for lead in (0.0, _CLEAR_LEAD)
             ]
 
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
             return [self._steered_states(clip, options)[0].cpu() for clip in clips]
 
-        return [CtcView(logits, self._alphabet, batch_samples=0)]
+        assert self._ctc
+        return [CtcView(logits, self._alphabet(self._ctc), batch_samples=0)]
+
+    def _alphabet(self, head: CtcHead) -> Alphabet:
+        return Alphabet(self._texts, head.blank % len(self._texts))
 
     @functools.cached_property
-    def _alphabet(self) -> Alphabet:
-        assert self._ctc
-        count = self.log_probs(sample_speech(self.rate)).shape[-1]
-        return Alphabet(self._vocabulary.texts(count), self._ctc.blank % count)
+    def _texts(self) -> tuple[str, ...]:
+        """Of each of its outputs, which may be more than its tokenizer knows."""
+        if self._attention:
+            return self._vocabulary.texts(self._attention.outputs)
+        return self._vocabulary.texts(self.log_probs(sample_speech(self.rate)).shape[-1])
+
+    @functools.cached_property
+    def _wording(self) -> Wording:
+        assert self._attention
+        return Wording(Vocabulary(self._texts), [self._attention.end])
 
     def _encode(self, clip: Tensor) -> Tensor:
         # cuDNN has no backward pass for a recurrent layer in eval mode.
@@ -164,9 +176,7 @@ class SpeechBrainModel:
     ) -> tuple[Tensor, str]:
         """The training loss, and the best tokens once the target's are set back by `lead`."""
         states = self._steered_states(clip, options)
-        inputs = torch.tensor([[head.start, *tokens]], device=self._device)
-        with torch.backends.cudnn.flags(enabled=False):
-            logits = head.logits(inputs, states)[0].cpu()
+        logits = head.force(tokens, states)
         wanted = torch.tensor([*tokens, head.end])
         handicap = lead * torch.nn.functional.one_hot(wanted, logits.shape[-1])
         chosen = (logits - handicap).argmax(-1).tolist()
@@ -177,15 +187,19 @@ class SpeechBrainModel:
             loss = torch.lerp(loss, ctc_loss, self._ctc.weight)
         return loss, forced_transcript(chosen, wanted.tolist(), self._vocabulary.read)
 
+    def _read_words(
+        self, head: AttentionHead, options: SearchOptions, clip: Tensor, tokens: Tokens
+    ) -> tuple[Tensor, str]:
+        """Teacher-forced, with the CTC head's say where the beam search gives it one."""
+        states = self._steered_states(clip, options)
+        losses = self._wording.losses(head.force(tokens, states), tokens, tokens)
+        if self._ctc and head.ctc_share:
+            frames = self._ctc.logits(states)[0].cpu()
+            view = CtcWords(lambda _: [frames], self._alphabet(self._ctc), batch_samples=0)
+            ours, its = map(_log_odds_wrong, (losses, view([clip], [tokens]).losses[0]))
+            losses = torch.nn.functional.softplus(ours.lerp(its, head.ctc_share))
+        return losses, UNREAD
 
-@dataclass(frozen=True)
-class _AttentionView:
-    read: Callable[[Tensor, Sequence[int]], tuple[Tensor, str]]
-    batch_samples: int = 0
 
-    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
-        losses, transcripts = zip(*map(self.read, clips, targets), strict=True)
-        return Reading(torch.stack(losses), list(transcripts))
-
-    def passes(self, samples: int) -> float:
-        return 1.0
+def _log_odds_wrong(losses: Tensor) -> Tensor:
+    return losses + torch.log(-torch.expm1(-losses.clamp(min=1e-15)))

@@ -69,9 +69,18 @@ class CtcHead:
 class AttentionHead:
     logits: Callable[[Tensor, Tensor], Tensor]
     """From [1, positions] tokens and the encoder's states to the logits of each next token."""
+    outputs: int
     start: int
     end: int
     most_tokens_per_frame: float
+    ctc_share: float
+    """Of a token's score in the beam search."""
+
+    def force(self, tokens: Sequence[int], states: Tensor) -> Tensor:
+        """On the CPU, the logits of the token after each of `tokens`, and of the first."""
+        fed = torch.tensor([[self.start, *tokens]], device=states.device)
+        with torch.backends.cudnn.flags(enabled=False):
+            return self.logits(fed, states)[0].cpu()
 
 
 def encoder_ctc_head(asr: Any) -> CtcHead:
@@ -113,4 +122,8 @@ def attention_head(asr: Any, name: str) -> AttentionHead:
             "and Transformer beam searches: wrap it and give package.module:factory"
         )
     logits = recurrent if isinstance(searcher, S2SRNNBeamSearcher) else transformer
-    return AttentionHead(logits, searcher.bos_index, searcher.eos_index, searcher.max_decode_ratio)
+    outputs = len(next(searcher.fc.parameters()))
+    ends = searcher.bos_index, searcher.eos_index
+    return AttentionHead(
+        logits, outputs, *ends, searcher.max_decode_ratio, 1 - searcher.attn_weight
+    )

@@ -1,15 +1,18 @@
 """A transducer's prediction and joint networks, as a search uses them on the encoder's frames."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from mishear.models.decoding.words import Tokens
 from mishear.models.families.transducer.loss import log_chances
 
-Tokens: TypeAlias = tuple[int, ...]
+_Joint: TypeAlias = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""From frames to the log-probabilities of [frames, predictions, tokens], and those of the moves."""
 _CELLS_AT_ONCE = 2048  # Each pair of a frame and a token has a logit for the whole vocabulary.
 
 
@@ -24,14 +27,19 @@ class Heads:
 
     def log_chances(self, frames: Tensor, target: Tokens) -> Tensor:
         """For each n, the log-probability of writing `target[:n]` and no more."""
-        predictions = torch.stack([self._predict(target[:n])[0] for n in range(len(target) + 1)])
-        wanted = torch.tensor([(self._blank, each) for each in (*target, 0)], device=self._device)
-        choices: Any = partial(self._choices, predictions, wanted)
-        pieces = frames.split(max(1, _CELLS_AT_ONCE // len(predictions)))
-        if len(pieces) > 1:
-            choices = partial(checkpoint, choices, use_reentrant=False)
-        found = torch.cat([choices(piece) for piece in pieces]).cpu()
-        return log_chances(found[..., 0], found[:, :-1, 1], found[..., 2:])
+        return self._lattice(*self._pieces(frames, target), target)[0]
+
+    def next_logits(self, frames: Tensor, written: Tokens) -> Tensor:
+        """Row n has those of the token after `written[:n]`, at any frame. The blank is the end."""
+        pieces, joint = self._pieces(frames, written)
+        ends, visits = self._lattice(pieces, joint, written)
+
+        def chosen(piece: Tensor, visited: Tensor) -> Tensor:
+            return (joint(piece)[0] + visited[..., None]).logsumexp(0)
+
+        visited = visits.to(self._device).split(len(pieces[0]))
+        logits = torch.stack(_each(chosen, pieces, visited)).logsumexp(0).cpu()
+        return logits.index_copy(1, torch.tensor([self._blank]), ends[:, None])
 
     @torch.no_grad()
     def decode(self, frames: Tensor) -> Tokens:
@@ -54,13 +62,29 @@ class Heads:
                 break
         return written
 
-    def _choices(self, predictions: Tensor, wanted: Tensor, frames: Tensor) -> Tensor:
-        """[frames, predictions]: the log-probabilities of the blank, the token and each move."""
-        logits = self._joint(predictions[None], frames[:, None])
-        tokens, moves = logits.tensor_split([self._size], -1)
-        chosen = tokens.log_softmax(-1).gather(-1, wanted.expand(len(frames), -1, -1))
-        moves = moves.log_softmax(-1) if moves.numel() else torch.zeros_like(chosen[..., :1])
-        return torch.cat([chosen, moves], -1)
+    def _pieces(self, frames: Tensor, target: Tokens) -> tuple[Sequence[Tensor], _Joint]:
+        predictions = torch.stack([self._predict(target[:n])[0] for n in range(len(target) + 1)])
+
+        def joint(piece: Tensor) -> tuple[Tensor, Tensor]:
+            logits = self._joint(predictions[None], piece[:, None])
+            tokens, moves = logits.tensor_split([self._size], -1)
+            moves = moves.log_softmax(-1) if moves.numel() else torch.zeros_like(tokens[..., :1])
+            return tokens.log_softmax(-1), moves
+
+        pieces = frames.split(max(1, _CELLS_AT_ONCE // len(predictions)))
+        return pieces, joint if len(pieces) > 1 else cache(joint)
+
+    def _lattice(
+        self, pieces: Sequence[Tensor], joint: _Joint, target: Tokens
+    ) -> tuple[Tensor, Tensor]:
+        wanted = torch.tensor([(self._blank, each) for each in (*target, 0)], device=self._device)
+
+        def choices(piece: Tensor) -> Tensor:
+            tokens, moves = joint(piece)
+            return torch.cat([tokens.gather(-1, wanted.expand(len(piece), -1, -1)), moves], -1)
+
+        found = torch.cat(_each(choices, pieces)).cpu()
+        return log_chances(found[..., 0], found[:, :-1, 1], found[..., 2:])
 
     @torch.no_grad()
     def _prediction(self, written: Tokens) -> tuple[Tensor, Any]:
@@ -68,3 +92,12 @@ class Heads:
         last = torch.tensor([[written[-1] if written else self._blank]], device=self._device)
         output, state = self._decoder.lstm(self._decoder.embedding(last), state)
         return self._decoder.decoder_projector(output)[0, 0], state
+
+
+def _each(
+    function: Callable[..., Tensor], pieces: Sequence[Tensor], *more: Sequence[Tensor]
+) -> list[Tensor]:
+    """Of several pieces, each is computed again in the backward pass, so that none is kept."""
+    if len(pieces) > 1:
+        function = partial(checkpoint, function, use_reentrant=False)
+    return list(map(function, pieces, *more))

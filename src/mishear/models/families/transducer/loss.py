@@ -12,8 +12,9 @@ from torch.nn import functional
 _NEVER = -1e9  # A log-probability; a true -inf would give NaN gradients.
 
 
-def log_chances(blanks: Tensor, tokens: Tensor, moves: Tensor) -> Tensor:
-    """For each n, the log-probability of writing the target's first n tokens and no more.
+def log_chances(blanks: Tensor, tokens: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-probability of writing the target's first n tokens and no more, for each n; and
+    that of coming to choose at each frame with them written, as [frames, n + 1].
 
     All are log-probabilities at a frame, with n tokens written: `blanks` is [frames, n + 1];
     `tokens` is [frames, n], of the next token; `moves` is [frames, n + 1, longest move + 1].
@@ -27,9 +28,11 @@ def log_chances(blanks: Tensor, tokens: Tensor, moves: Tensor) -> Tensor:
     # What has arrived at this frame and at the next few: [n + 1, longest move].
     arrived = torch.full_like(by_blank[0], _NEVER)
     arrived[0, 0] = 0
+    visits = []
     for stay, blank, token in zip(staying, by_blank, by_token[..., 1:], strict=True):
         here = (stay + (arrived[:, 0] - stay).logcumsumexp(0))[:, None]
         written = functional.pad(here[:-1] + token, (0, 0, 1, 0), value=_NEVER)
         waiting = functional.pad(arrived[:, 1:], (0, 1), value=_NEVER)
         arrived = torch.stack([waiting, here + blank, written]).logsumexp(0)
-    return arrived.logsumexp(1).float()
+        visits.append(here.T)
+    return arrived.logsumexp(1).float(), torch.cat(visits).float()

@@ -9,14 +9,15 @@ from torch import Tensor
 from mishear.errors import InputError
 from mishear.models.base import (
     FORWARD_PASSES,
-    Reading,
     SearchOptions,
     SearchView,
     value_dtype,
     view_dtype,
 )
 from mishear.models.damping import damp_as_asked
-from mishear.models.families.transducer.heads import Heads, Tokens
+from mishear.models.decoding.view import ClipView
+from mishear.models.decoding.words import Tokens, Wording
+from mishear.models.families.transducer.heads import Heads
 from mishear.models.networks.network import Network, NetworkModel
 from mishear.models.vocabulary import Vocabulary
 
@@ -28,6 +29,7 @@ class Transducer(NetworkModel):
         super().__init__(network)
         self._config = network.stock.config
         self._vocabulary = Vocabulary.of(network.tokenizer, size=self._config.vocab_size)
+        self._wording = Wording(self._vocabulary, [self._config.blank_token_id])
 
     def encode_target(self, text: str, samples: int) -> Tokens:
         target = self._vocabulary.spell_sentence(text)
@@ -48,27 +50,26 @@ class Transducer(NetworkModel):
         network = self._network
         dtype = view_dtype(options, network.device)
         heads = Heads(network.for_search(value_dtype(dtype)))
-        return [_TransducerView(network, dtype, options, heads, self._vocabulary)]
+        reader = _Reader(network, dtype, options, heads, self._wording)
+        return [ClipView(reader.sentence, reader.words)]
 
 
 @dataclass(frozen=True)
-class _TransducerView:
+class _Reader:
     network: Network
     dtype: torch.dtype
     options: SearchOptions
     heads: Heads
-    vocabulary: Vocabulary
-    batch_samples = 0
+    wording: Wording
 
-    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Tokens]) -> Reading:
-        losses, transcripts = zip(*map(self._read, clips, targets), strict=True)
-        return Reading(torch.stack(losses), list(transcripts))
+    def words(self, clip: Tensor, target: Tokens) -> tuple[Tensor, str]:
+        frames = self._frames(clip)
+        written = self.heads.decode(frames)
+        losses = self.wording.losses(self.heads.next_logits(frames, written), written, target)
+        return losses, self.wording.vocabulary.read(written)
 
-    def passes(self, samples: int) -> float:
-        return 1.0
-
-    def _read(self, clip: Tensor, target: Tokens) -> tuple[Tensor, str]:
-        frames, read = self._frames(clip), self.vocabulary.read
+    def sentence(self, clip: Tensor, target: Tokens) -> tuple[Tensor, str]:
+        frames, read = self._frames(clip), self.wording.vocabulary.read
         written = self.heads.decode(frames)
         transcript, text = read(written), read(target)
         if transcript == text:  # Case and punctuation are the model's own choice.
