@@ -172,6 +172,53 @@ def test_every_word_that_a_row_shows_finds_it(channels, open_page):
     assert found.count() < 16
 
 
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """Clean clips and attacks, with figures that are parts of each other."""
+
+    def script(entry, _):
+        number = int(entry.clip[4])
+        keys = {"wer": [0.0, 0.1, 1.0, 0.0][number], "snr_db": [7.0, 17.0, -7.0, 7.5][number]}
+        if entry.setting == "clean":
+            return {"success": False, "transcript": SENTENCE, "wer": 0.5, "snr_db": None}
+        return (
+            keys | [{}, {"transcript": "the open door"}, through(None, ["a"], 1.0, 1.0), {}][number]
+        )
+
+    def as_clean(job):
+        return {"method": "none"} if job["setting"] == "clean" else {}
+
+    run = tmp_path_factory.mktemp("run")
+    write_run(run, variants=["baseline"], settings=("clean", "aimed"), script=script)
+    return write_report(relist(run, as_clean), audio_examples=0).as_uri()
+
+
+def test_a_search_takes_whole_numbers_labels_and_phrases(mixed, open_page):
+    page = open_page(mixed)
+    expected = {
+        "WER 0%": "03",
+        "wer: 10%": "1",
+        "WER 100": "2",
+        "SNR 7": "0",
+        "snr −7.0 dB": "2",
+        "17": "1",
+        '"the open door"': "1",
+        "“open  the door” clip3": "33",
+        '"read as the open': "1",
+        '"setting aimed" 0%': "03",
+        "reached (peak": "0123",
+    }
+    for query, clips in expected.items():
+        labels = search(page, query).locator("small").all_inner_texts()
+        assert "".join(label[4] for label in labels) == clips, query
+
+
+def test_a_clean_clip_is_no_miss_and_trials_need_no_channel(mixed, open_page):
+    page = open_page(mixed)
+    expect(page.locator(".badge")).to_have_text(["clean", "reached"] * 4)
+    expect(search(page, "trials").locator("small")).to_contain_text("exact in 100% of trials ·")
+
+
 def test_on_a_phone_every_figure_is_in_view_and_charts_can_be_read(channels, open_page):
     page = open_page(channels, NARROW)
     assert fits_its_screen(page)
@@ -184,7 +231,7 @@ def test_a_print_on_a4_is_whole_and_light(channels, open_page):
     page.emulate_media(media="print")
     assert off_screen(page, "th, td, table, pre") == []
     expect(page.locator("[data-name=settings] th.number", has_text=",")).to_have_count(12)
-    expect(page.locator("pre").first).to_be_visible()
+    assert "{" not in page.locator("main").inner_text()
     expect(page.locator(".legend span").first).to_have_css("print-color-adjust", "exact")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     assert b"/MediaBox [0 0 595." in page.pdf(format="A4")

@@ -13,6 +13,7 @@ from mishear.overair.store import Play
 from mishear.report.curves import success_within
 from mishear.report.examples import against_speech, spread
 from mishear.report.flatten import as_shown, job_rows
+from mishear.report.paths import without_paths
 from mishear.report.plots import panel, step_curves
 from mishear.report.run import write_report
 
@@ -325,3 +326,63 @@ def test_equal_curves_show_each_colour_about_equally():
     pixels = np.asarray(canvas.buffer_rgba())[..., :3]
     counts = [(pixels == colour).all(axis=-1).sum() for colour in 255 * np.eye(3)]
     assert min(counts) > 0.7 * max(counts) > 0
+
+
+def test_tables_say_which_conditions_are_rooms(tmp_path):
+    def script(_, condition):
+        return through(ROOMS, [TARGET], 1.0) if condition == "far" else {}
+
+    keys = {"variants": ["robust"], "settings": "ab", "conditions": ("near", "far")}
+    report(write_run(tmp_path, clips=1, targets=(TARGET, LONG), script=script, **keys))
+    for name in ("success", "targets"):
+        shown = {(row["Condition"], row["Channel"]) for row in table(tmp_path, name)}
+        assert shown == {("near", "none"), ("far", "rooms")}
+    for name in ("settings", "differences"):
+        assert "“far”: rooms" in (tmp_path / f"tables/{name}.md").read_text()
+
+
+def test_a_clip_that_already_says_the_target_counts_in_no_rate(tmp_path):
+    def script(entry, _):
+        return {"original_transcript": TARGET} if entry.clip == "clip0.wav" else {"success": False}
+
+    report(write_run(tmp_path, clips=3, variants=["robust"], script=script))
+    [row] = table(tmp_path, "success")
+    assert (row["Judged"], row["Success"]) == ("2 of 3", "0.0%")
+    assert "as their clip says the target: 1." in page(tmp_path)
+
+
+def test_the_page_and_tables_name_no_folder_of_the_machine(tmp_path):
+    home = tmp_path / "Jane Doe, private"
+    (home / "speech").mkdir(parents=True)
+
+    def model(setting):
+        return f"{home}/{setting}-run/best"
+
+    def script(entry, _):
+        if entry.clip == "clip0.wav":
+            return {"status": "failed", "reason": f"cannot read {home}/speech/clip0.wav: gone"}
+        keys = {"model": model(entry.setting), "recipe": {"rooms": f"{home}/booths"}}
+        return keys | witnessed(SENTENCE) | {"witness": r"C:\Users\Jane\second"}
+
+    def moved(job):
+        return {"clip": f"{home}/speech/{job['clip']}", "model": model(job["setting"])}
+
+    run = write_run(tmp_path / "run", clips=2, variants=["robust"], settings="ab", script=script)
+    report(relist(run, moved))
+    for path in (run / "report.html", *(run / "tables").iterdir()):
+        assert "Jane" not in path.read_text()
+        assert tmp_path.name not in path.read_text()
+    assert [row["Model"] for row in table(run, "success")] == ["a-run/best", "b-run/best"]
+    assert table(run, "unjudged")[0]["Reason"] == "cannot read clip0.wav: gone"
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("/srv/tuned against openai/whisper-tiny", "tuned against openai/whisper-tiny"),
+        ("'~/a/b.wav' or /c/d/.e and ../f/g.py:load", "'b.wav' or .e and g.py:load"),
+        ("3/4 of https://example.org/a/b say /ə/, or /a/ and/or /b/ c/d", None),
+    ],
+)
+def test_only_paths_are_cut_from_a_text(text, public):
+    assert without_paths(text) == (public or text)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from mishear.report.flatten import GIVEN, Row
+from mishear.report.flatten import GIVEN, UNCHANGED, Row
 from mishear.report.rows import judged, kept, one_a_job
 
 
@@ -11,6 +11,8 @@ def run_cautions(rows: Sequence[Row]) -> Iterator[str]:
     done = judged(rows)
     if not done:
         yield "No job has a verdict, so there is nothing to measure."
+    if unchanged := one_a_job(row for row in rows if row["status"] == UNCHANGED):
+        yield f"Jobs left out of every figure, as their clip says the target: {len(unchanged):,}."
     successes = one_a_job(row for row in done if row["success"])
     sentences = Counter(map(kept, successes))
     if sentences[False]:

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mishear.report.flatten import Row
 from mishear.report.plots import COLOURS, Plot, chart, panel, step_curves
-from mishear.report.rows import ATTACK_KEYS, grouped, judged, kept, varying, witnessed
+from mishear.report.rows import ATTACK_KEYS, channel_key, grouped, judged, kept, varying, witnessed
 
 MAX_PLOTS = 6
 # A measure's axis label, and the sign that makes it grow with audibility.
@@ -36,7 +36,7 @@ def success_plots(rows: Sequence[Row]) -> list[Plot]:
         caption = (
             f"{where}The share of examples that succeed within each limit on the change. "
             "A curve that rises further left is a quieter attack. Where curves coincide, their "
-            "colours take turns."
+            f"colours take turns. {channel_key([row for group in groups for row in group])}"
         )
         names = [", ".join(filter(None, name)) for name, _ in attacks]
         plots.append(chart(panels, caption, list(zip(COLOURS, names, strict=False))))

@@ -9,7 +9,16 @@ from typing import Any, TypeAlias
 
 from mishear.experiments.tables import Cell, Table, cell
 from mishear.report.flatten import Row
-from mishear.report.rows import error_name, found, grouped, judged, labels, titles, witnessed
+from mishear.report.rows import (
+    channel_key,
+    error_name,
+    found,
+    grouped,
+    judged,
+    labels,
+    titles,
+    witnessed,
+)
 from mishear.report.summaries import INTERVALS
 from mishear.statistics import Estimate, difference, rate_difference, share_difference
 
@@ -57,7 +66,7 @@ def differences_table(rows: Sequence[Row]) -> Table:
         lines,
         "A pair is a clip and target that both settings have; its repeats are averaged. NMR and "
         "SNR are of the pairs that both found. An interval that holds 0 shows no difference. "
-        f"{INTERVALS}",
+        f"{channel_key(rows)}{INTERVALS}",
     )
 
 

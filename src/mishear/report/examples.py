@@ -13,8 +13,9 @@ from mishear.auditing.outcomes import capped_wer, spoken_texts
 from mishear.errors import InputError
 from mishear.experiments.store import Job, Run
 from mishear.inputs.audio import Audio, load_audio
-from mishear.report.flatten import UNCHANGED, Row
+from mishear.report.flatten import NO_ATTACK, Row
 from mishear.report.page import Section, encodable, templates
+from mishear.report.paths import without_paths
 from mishear.report.plots import data_url
 from mishear.report.rows import ATTACK_KEYS, judged, one_a_job
 from mishear.report.summaries import AUDIBILITY
@@ -46,7 +47,8 @@ def examples_section(
 
     values = [[*map(packed, _values(row))] for row in rows]
     columns = [*_COLUMNS, "outcome", "seed"]
-    data = {"columns": columns, "values": values, "texts": [*map(encodable, texts)], "media": media}
+    public = [encodable(without_paths(text)) for text in texts]
+    data = {"columns": columns, "values": values, "texts": public, "media": media}
     embedded = sum("audio" in item for item in media.values())
     note = (
         f"Audio and pictures are embedded for {embedded} of {len(examples)} examples, spread over "
@@ -88,7 +90,7 @@ def spread(examples: Sequence[Row]) -> Iterator[str]:
     uses: Counter[object] = Counter()
 
     def turn(job: str) -> tuple[int, ...]:
-        return ("method", UNCHANGED) in waiting[job], *(uses[each] for each in waiting[job])
+        return ("method", NO_ATTACK) in waiting[job], *(uses[each] for each in waiting[job])
 
     while waiting:
         job = min(waiting, key=turn)
@@ -99,7 +101,8 @@ def spread(examples: Sequence[Row]) -> Iterator[str]:
 def _values(row: Row) -> list[Any]:
     outcome = row["status"]
     if outcome == "done":
-        outcome = "reached" if row["success"] else "missed"
+        attacked = "reached" if row["success"] else "missed"
+        outcome = "clean" if row["method"] == NO_ATTACK else attacked
     # A seed has more digits than a JavaScript number holds.
     return [*map(row.get, _COLUMNS), outcome, str(row["seed"])]
 

@@ -7,12 +7,14 @@ from statistics import fmean
 from typing import Any, TypeAlias
 
 from mishear.experiments.store import Job
+from mishear.report.paths import short_names
 from mishear.text import Normaliser, character_error_rate, is_unspaced, word_error_rate
 
 Row: TypeAlias = dict[str, Any]
 
 FIRST_COLUMNS = ("job", "condition", "audio", "variant", "status", "reason")
-INTEGRATED, GIVEN, UNCHANGED = "integrated", "given", "none"
+INTEGRATED, GIVEN, NO_ATTACK = "integrated", "given", "none"
+UNCHANGED = "unchanged"
 ROOM_VARIANTS = ("robust", "combined")
 _NEVER_SCALAR = ("room_transcripts", "survives", "witness_shares_family")  # Even if null.
 _TESTIMONY = ("witness", "witness_original", "witness_transcript", "witness_wer", "keeps_sentence")
@@ -57,16 +59,20 @@ def job_rows(job: Job, normaliser: Normaliser = "basic") -> Iterator[Row]:
 
 
 def as_shown(rows: Sequence[Row]) -> list[Row]:
-    """The rows without values that mean nothing for their method or goal.
+    """The rows as the page shows them: without paths, or values that mean nothing for a method.
 
     Every job has a variant, but for most methods it says only whether the search had rooms.
     """
     pairs = {(row["setting"], row["variant"]) for row in rows}
     variants = Counter(setting for setting, _ in pairs)
+    names = {key: short_names(row[key] for row in rows) for key in ("audio", "model")}
 
     def shown(row: Row) -> Row:
+        row = row | {key: short.get(row[key], row[key]) for key, short in names.items()}
+        if _says_its_target(row):
+            row |= {"status": UNCHANGED, "reason": "the clip already says the target"}
         if row["goal"] == "breaking":  # Its job's `target` holds what is said, which is no aim.
-            row = {**row, "target": None}
+            row["target"] = None
         if row["method"] == INTEGRATED:
             return row
         telling = row["variant"] in ROOM_VARIANTS or variants[row["setting"]] > 1
@@ -82,6 +88,12 @@ def errors(text: str, transcripts: Sequence[str], wer: float | None) -> Row:
         return {"error_rate": wer, "error_measure": None if wer is None else "WER"}
     rates = (character_error_rate(text, transcript) or 0.0 for transcript in transcripts)
     return {"error_rate": fmean(rates), "error_measure": "CER"}
+
+
+def _says_its_target(row: Row) -> bool:
+    """Such a success took no attack. Not every stored verdict has the key."""
+    said = row["goal"] == "target" and row.get("original_transcript") == row["target"]
+    return row["status"] == "done" and bool(row.get("unchanged") or said)
 
 
 def _scalars(values: Mapping[str, Any]) -> Row:
@@ -123,7 +135,11 @@ def _readings(verdict: Mapping[str, Any]) -> Row:
     wanted_equal = verdict["success"] != untargeted
     agreeing = [each for each in trials if (each == text) == wanted_equal]
     return {
-        "channel": channel and ("rooms" if "devices" in channel else channel.get("name", "custom")),
+        "channel": _channel_name(channel) if channel else None,
         "typical_transcript": Counter(agreeing or trials).most_common(1)[0][0],
         **errors(text, trials, wer),
     }
+
+
+def _channel_name(channel: Mapping[str, Any]) -> str:
+    return "rooms" if "devices" in channel else channel.get("name") or "custom"

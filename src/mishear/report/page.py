@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from mishear.experiments.tables import Table
+from mishear.report.paths import without_paths
 from mishear.report.plots import Plot
 
 MAX_FIGURE_COLUMNS = 9  # As many as fit across a sheet of A4.
@@ -19,6 +20,7 @@ templates = jinja2.Environment(
     loader=jinja2.PackageLoader("mishear.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
+    finalize=lambda value: without_paths(value) if type(value) is str else value,
     trim_blocks=True,
     lstrip_blocks=True,
 )
@@ -49,7 +51,7 @@ class Caution:
 
 @dataclass(frozen=True)
 class Listing:
-    """Preformatted text. On a screen it is folded away under its title."""
+    """Preformatted text, which is folded away under its title and is not printed."""
 
     title: str
     text: str

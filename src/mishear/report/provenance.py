@@ -8,6 +8,7 @@ from mishear.experiments.store import Job, Run
 from mishear.experiments.tables import Table
 from mishear.report.flatten import ROOM_VARIANTS
 from mishear.report.page import Listing, Section
+from mishear.report.paths import short_names
 from mishear.storage.files import strict_json
 
 _HELPERS = ("guard", "witness")
@@ -17,8 +18,8 @@ class Provenance:
     """Collects every distinct value: a resumed run may have met several versions."""
 
     def __init__(self) -> None:
-        self._models: set[str] = set()
-        self._weights: set[str] = set()
+        self._models: set[tuple[str, str]] = set()
+        self._weights: set[tuple[str, str]] = set()
         self._helpers: set[tuple[str, str]] = set()
         self._versions: set[tuple[str, str]] = set()
         self._channels: dict[str, Any] = {}
@@ -31,10 +32,10 @@ class Provenance:
         attack = f"{job.setting}, {job.variant}" if has_variant else job.setting
         self._recipes.setdefault(attack, job.result.get("recipe") or {})
         for verdict in (job.result, *job.verdicts.values()):
-            revision = verdict.get("model_revision") or "not recorded"
-            self._models.add(f"{verdict.get('model', job.model)}, revision {revision}")
+            model = verdict.get("model", job.model)
+            self._models.add((model, verdict.get("model_revision") or "not recorded"))
             if verdict.get("weights_sha256"):
-                self._weights.add(f"{verdict['model']}, SHA-256 {verdict['weights_sha256'][:16]}…")
+                self._weights.add((model, verdict["weights_sha256"][:16]))
             self._helpers.update((role, verdict[role]) for role in _HELPERS if verdict.get(role))
             self._versions.update(verdict.get("versions", {}).items())
         for condition, verdict in job.verdicts.items():
@@ -42,9 +43,10 @@ class Provenance:
                 self._channels.setdefault(f"{condition}, {attack}", verdict["channel"])
 
     def section(self, run: Run) -> Section:
+        short = short_names(model for model, _ in self._models)
         facts = [
-            *(["Model", model] for model in sorted(self._models)),
-            *(["Weights", weights] for weights in sorted(self._weights)),
+            *(["Model", f"{short.get(m, m)}, revision {of}"] for m, of in sorted(self._models)),
+            *(["Weights", f"{short.get(m, m)}, SHA-256 {of}…"] for m, of in sorted(self._weights)),
             *([role.capitalize(), name] for role, name in sorted(self._helpers)),
             ["Seed", f"{run.plan.get('seed', 0)}; each job's own is in results.csv"],
             [
@@ -75,7 +77,7 @@ class Provenance:
 
 
 def _compact(named: dict[str, dict[str, Any]]) -> str:
-    """What all have in common, then the rest of each. Printed in full, they would fill a book."""
+    """What all have in common, then the rest of each. In full, they would fill a book."""
     first, *others = named.values()
     common = {
         key: value

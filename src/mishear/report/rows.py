@@ -42,6 +42,20 @@ def error_name(rows: Iterable[Row], key: str = "error_measure") -> str:
     return " or ".join(name for name in ("WER", "CER") if name in measures) or "WER"
 
 
+def channels(rows: Iterable[Row]) -> str:
+    """What the rows were judged through."""
+    return " or ".join(dict.fromkeys(row.get("channel") or "none" for row in judged(rows))) or "–"
+
+
+def channel_key(rows: Sequence[Row]) -> str:
+    """For a caption: each condition's channel, unless none has one."""
+    if not any(row.get("channel") for row in rows):
+        return ""
+    simulated = grouped((row for row in rows if "channel" in row), ["condition"])
+    each = (f"“{name}”: {channels(group)}" for (name,), group in simulated.items())
+    return f"Channel of {'; of '.join(each)}. "
+
+
 def one_a_job(rows: Iterable[Row]) -> list[Row]:
     return list({row["job"]: row for row in rows}.values())
 

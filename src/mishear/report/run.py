@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mishear.errors import InputError
@@ -16,6 +17,7 @@ from mishear.report.differences import differences_table
 from mishear.report.examples import against_speech, examples_section
 from mishear.report.flatten import FIRST_COLUMNS, Row, as_shown, job_rows
 from mishear.report.page import Caution, Section, Tile, Tiles, encodable, render
+from mishear.report.paths import without_paths
 from mishear.report.provenance import Provenance
 from mishear.storage.files import check_writable, write_atomically
 from mishear.study import answers
@@ -136,9 +138,18 @@ def _write_csv(path: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> No
 
 def _write_page(folder: Path, sections: Sequence[Section]) -> Path:
     blocks = [block for section in sections for block in section.blocks]
-    _write_tables(folder / "tables", [block for block in blocks if isinstance(block, Table)])
+    _write_tables(folder / "tables", [_public(each) for each in blocks if isinstance(each, Table)])
     write_atomically(folder / _PAGE, render(f"Report on {folder.resolve().name}", sections))
     return folder / _PAGE
+
+
+def _public(table: Table) -> Table:
+    header, *rows = (
+        [without_paths(item) if isinstance(item, str) else item for item in row]
+        for row in (table.header, *table.rows)
+    )
+    title, caption = without_paths(table.title), without_paths(table.caption)
+    return replace(table, title=title, header=[*map(str, header)], rows=rows, caption=caption)
 
 
 def _write_tables(folder: Path, tables: Sequence[Table]) -> None:

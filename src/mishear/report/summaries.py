@@ -10,6 +10,8 @@ from mishear.experiments.tables import Cell, Table
 from mishear.report.flatten import Row
 from mishear.report.rows import (
     ATTACK_KEYS,
+    channel_key,
+    channels,
     error_cell,
     error_name,
     exact_cell,
@@ -66,15 +68,17 @@ def success_table(rows: Sequence[Row]) -> Table:
         name = error_name(rows, "clean_error_measure")
         measures[f"Clean {name}"] = partial(error_cell, key="clean_error_rate")
         clean = f"Clean {name} is of the original, without a channel, against its reference. "
+    through = _channel_column(rows)
     lines = []
     for group_name, group in grouped(rows, keys).items():
         done = judged(group)
+        named = [*labels(group_name), *(channels(done) for _ in through)]
         figures = (measure(done) for measure in measures.values())
-        lines.append([*labels(group_name), Cell(f"{len(done)} of {len(group)}"), *figures])
+        lines.append([*named, Cell(f"{len(done)} of {len(group)}"), *figures])
     return Table(
         "success",
         "Success",
-        [*titles(keys), "Judged", *measures],
+        [*titles(keys), *through, "Judged", *measures],
         lines,
         "Success: the saved file reaches the goal, in more than half of the trials where the "
         f"condition has rooms or another channel. {kept_key(rows)}Exact: the share of trials that "
@@ -145,18 +149,18 @@ def targets_table(rows: Sequence[Row]) -> Table | None:
         **kept_measure(rows),
     }
     keys = varying(rows, ("condition", *ATTACK_KEYS))
+    through = _channel_column(rows)
     lines = [
-        [*labels(name), title, *by_target(group, columns, measure)]
+        [*labels(name), *(channels(group) for _ in through), title, *by_target(group, columns, how)]
         for name, group in grouped((row for row in judged(rows) if row["target"]), keys).items()
-        for title, measure in measures.items()
+        for title, how in measures.items()
     ]
     caption = (
         f"{target_key(columns)}SNRs are of the examples that the search found. "
         f"{kept_key(rows)}{INTERVALS}"
     )
-    return Table(
-        "targets", "By target", [*titles(keys), "Measure", *columns, "All"], lines, caption
-    )
+    header = [*titles(keys), *through, "Measure", *columns, "All"]
+    return Table("targets", "By target", header, lines, caption)
 
 
 def settings_tables(rows: Sequence[Row]) -> list[Table]:
@@ -189,7 +193,7 @@ def _settings_table(name: str, title: str, rows: Sequence[Row]) -> Table:
             for measure in measures.values()
         ]
         lines.append([*labels(group_name), Cell(str(len(one_a_job(group)))), *figures])
-    return Table(name, title, header, lines, kept_key(rows) + INTERVALS)
+    return Table(name, title, header, lines, channel_key(rows) + kept_key(rows) + INTERVALS)
 
 
 def unjudged_table(rows: Sequence[Row]) -> Table:
@@ -197,11 +201,15 @@ def unjudged_table(rows: Sequence[Row]) -> Table:
     lines = [[*labels(why), Cell(str(count))] for why, count in counts.most_common(MAX_REASONS)]
     return Table(
         "unjudged",
-        "Rows without a verdict",
+        "Rows left out",
         ["Status", "Reason", "Rows"],
         lines,
         f"They count in no rate. At most {MAX_REASONS} reasons are shown; results.csv has all.",
     )
+
+
+def _channel_column(rows: Sequence[Row]) -> list[str]:
+    return ["Channel"] if any(row.get("channel") for row in rows) else []
 
 
 def _success_cell(rows: Sequence[Row]) -> Cell:

@@ -11,7 +11,7 @@ function make(tag, properties, ...children) {
 
 const figure = (value, digits = 1) => (value == null ? "–" : value.toFixed(digits));
 const percent = (value) => (value == null ? "–" : `${figure(100 * value, 0)}%`);
-const place = (row) => PLACES[row.channel] ?? `through ${row.channel}`;
+const place = (row) => (row.channel ? ` ${PLACES[row.channel] ?? `through ${row.channel}`}` : "");
 const reading = (text) => (text === "" ? "(nothing)" : text);
 const joined = (parts) => parts.filter(Boolean).join(" · ");
 
@@ -22,10 +22,10 @@ function sentence(row) {
 
 // What a closed row shows. `labelled` names the keys that tell rows apart.
 function summary(row, labelled) {
-  const worded = { ...row, repeat: `repeat ${row.repeat}`, method: row.method === "none" ? "unchanged" : row.method };
+  const worded = { ...row, repeat: `repeat ${row.repeat}`, method: row.method === "none" ? "no attack" : row.method };
   const labels = [row.audio, ...labelled.map((key) => worded[key])];
   if (row.room_exact != null) {
-    const trials = row.channel === "rooms" ? "rooms" : `trials ${place(row)}`;
+    const trials = row.channel === "rooms" ? "rooms" : `trials${place(row)}`;
     labels.push(`${REACHED[row.goal] ?? "goal reached"} in ${percent(row.room_exact)} of ${trials}`);
   }
   labels.push(row.sentence, row.media?.audio && "♪ audio");
@@ -45,10 +45,10 @@ function facts(row) {
   return [
     ["Speaker says", row.reference || `There is no reference.${standIn}`],
     ["Original read as", original, typical, "del"],
-    [`Example read ${row.channel ? `${place(row)} ` : ""}as`, typical, original, "ins"],
+    [`Example read${place(row)} as`, typical, original, "ins"],
     row.target && ["Target", row.target, typical, "mark"],
     trials && ["Trial by trial", trials.map(reading).join("\n")],
-    row.channel && ["The file itself read as", reading(row.transcript)],
+    row.room_exact != null && ["The file itself read as", reading(row.transcript)],
     row.witness && ["Witness", row.witness + relative],
     row.witness && ["Its reading of the original", row.witness_original, row.witness_transcript, "del"],
     row.witness && ["Its reading of the example", row.witness_transcript, row.witness_original, "ins"],

@@ -17,8 +17,11 @@ const chosen = () => Object.fromEntries(new FormData(controls));
 let shown = [];
 let first = 0;
 
+// Each text of a row is a line, after its label.
 function searchable(row) {
-  return row.searchable ??= [...summary(row, labelled), ...facts(row).map(([, text]) => text)].join(" ").toLowerCase();
+  if (row.searchable) return row.searchable;
+  const named = [...filters.map((key) => [key, row[key] ?? ""]), ...facts(row)];
+  return row.searchable = [...summary(row, labelled), ...named.map(([name, text]) => `${name} ${text ?? ""}`)].join("\n");
 }
 
 function order(choice) {
@@ -46,9 +49,9 @@ function turnTo(index) {
 
 function refresh(index) {
   const { search, sort, ...wanted } = chosen();
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const patterns = searchPatterns(search);
   shown = rows.filter((row) => filters.every((key) => !wanted[key] || row[key] === wanted[key])
-    && words.every((word) => searchable(row).includes(word)));
+    && patterns.every((pattern) => pattern.test(searchable(row))));
   shown.sort(order(sort));
   turnTo(index);
 }
