@@ -1,4 +1,5 @@
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 from browser import DESKTOP, NARROW, fits_its_screen, off_screen
@@ -7,6 +8,7 @@ from scripted_study import make_study, serving
 
 from mishear.study.analysis import analyse_study
 from mishear.study.store import Store
+from mishear.study.upkeep import withdraw_listener
 
 pytestmark = pytest.mark.browser
 DESIGN = """
@@ -199,3 +201,70 @@ def test_an_answer_that_waits_to_be_saved_cannot_change_and_outlives_a_reload(se
     at_question(page, 2)
     assert stored(study)[-1] == [{"town": "Elsewhere"}]
     assert page.evaluate("localStorage.length") == 1  # The token, and no answer.
+
+
+def test_one_who_stops_early_has_a_code_to_withdraw_by(served, open_page):
+    study, url = served
+    before = stored(study)
+    page = open_page(url, NARROW)
+    begin(page)
+    choose(page, "Elsewhere")
+    at_question(page, 2)
+    expect(page.locator("footer")).to_be_visible()
+    withdraw_listener(study, page.locator("footer b").inner_text())
+    assert stored(study) == before
+
+
+@pytest.mark.parametrize(
+    "blocking",
+    [
+        "Object.defineProperty(window, 'localStorage', { get() { throw new Error() } })",
+        "Storage.prototype.setItem = () => { throw new Error() }",
+    ],
+)
+def test_without_storage_no_break_is_promised(served, open_page, blocking):
+    page = open_page(served[1])
+    expect(page.locator("main")).to_contain_text("take a break")
+    page.add_init_script(blocking)
+    page.reload()
+    expect(page.locator("main")).to_contain_text("do not close or reload")
+    expect(page.locator("main")).not_to_contain_text("take a break")
+    begin(page)
+
+
+def test_open_tabs_show_the_consent_of_a_study_that_takes_over(full_run, open_page, tmp_path):
+    studies = []
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        design = f'consent = "The {name} terms"\npreliminary = []\norder = ["transcription"]'
+        studies.append(make_study(tmp_path / name, full_run, design))
+
+    def start(page):
+        page.get_by_label("I have read this").check()
+        page.get_by_role("button", name="Start").click()
+
+    with serving(studies[0]) as (_, url):
+        waiting, answering = open_page(url), open_page(url)
+        expect(waiting.locator("main")).to_contain_text("The old terms")
+        start(answering)
+        fill_in_one(answering)
+    with serving(studies[1], port=urlsplit(url).port):
+        start(waiting)
+        answering.get_by_role("button", name="Next").click()
+        for page in (waiting, answering):
+            expect(page.locator("main")).to_contain_text("The new terms")
+            expect(page.get_by_label("I have read this")).not_to_be_checked()
+        assert stored(studies[1]) == []
+
+        start(waiting)
+        fill_in_one(waiting)
+        waiting.reload()  # The session stands, and so does what was typed.
+        expect(waiting.get_by_role("textbox").first).to_have_value("the cat")
+        answer(waiting)
+        expect(waiting.get_by_role("heading")).to_have_text("Thank you")
+        assert "the cat" not in waiting.evaluate("JSON.stringify(localStorage)")
+
+
+def fill_in_one(page):
+    expect(page.locator("#progress")).to_have_text("Question 1 of 1")
+    fill_in(page)

@@ -13,6 +13,7 @@ from scripted_study import any_answer, make_study
 from mishear.errors import InputError
 from mishear.inputs.audio import load_audio
 from mishear.study import store
+from mishear.study.forms import TONE_CHOICES
 from mishear.study.server import make_app, open_site
 
 CONSENT = {"consent": True}
@@ -170,6 +171,22 @@ def test_a_new_listener_takes_the_version_of_one_who_left(site_with, monkeypatch
     Listener(site), Listener(site)
     versions = [session.questions[0].players[0].version for session, _ in site.store.everything()]
     assert versions == ["original", "baseline", "baseline", "robust"]
+
+
+@pytest.mark.parametrize(("mistakes", "next_version"), [(1, "baseline"), (2, "original")])
+def test_one_who_fails_the_headphone_check_leaves_the_rotation(site_with, mistakes, next_version):
+    site = site_with('headphone_check = true\norder = ["transcription"]')
+    listener = Listener(site)
+    listener.answer()
+    for number, question in enumerate(site.store.session(listener.token).questions[1:7]):
+        tone = (
+            question.players[0]
+            .version.split()
+            .index("plain" if number >= 6 - mistakes else "quiet")
+        )
+        listener.answer(answer={"choice": TONE_CHOICES[tone]})
+    assert "thanks" in listener.answer().json()
+    assert site.store.session(Listener(site).token).questions[-1].players[0].version == next_version
 
 
 def test_an_answer_that_cannot_be_saved_is_not_acknowledged(site_with):

@@ -80,3 +80,35 @@ def test_a_withdrawal_that_a_reader_blocks_says_so_and_can_be_finished(
     with pytest.raises(InputError, match="holds nothing of"):
         withdraw_listener(study, code)
     assert b"my secret" not in all_bytes(study)
+
+
+def mode(path):
+    return path.stat().st_mode & 0o777
+
+
+def test_a_copy_and_the_results_are_as_private_as_the_study(cli, study, write_down, tmp_path):
+    write_down("first")
+    for path in (study, *study.rglob("*")):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    assert cli("study", "backup", study, "-o", tmp_path / "copy").status == 0
+    for path in (tmp_path / "copy", *(tmp_path / "copy").rglob("*")):
+        assert mode(path) == (0o700 if path.is_dir() else 0o600), path
+    cli("study", "results", study)
+    assert mode(study / "results.csv") == 0o600
+    study.chmod(0o755)
+    (tmp_path / "made").mkdir(0o700)
+    cli("study", "backup", study, "-o", tmp_path / "made")
+    assert mode(tmp_path / "made") == 0o700
+
+
+def test_no_copy_inside_the_study_keeps_a_withdrawn_listener(cli, study, write_down, tmp_path):
+    code = write_down("my secret words")
+    (tmp_path / "link").symlink_to(study)
+    for inside in (study / "copy", tmp_path / "link/audio/copy"):
+        outcome = cli("study", "backup", study, "-o", inside)
+        assert (outcome.status, inside.exists()) == (2, False)
+        assert "own folder" in outcome.err
+    cli("study", "backup", study, "-o", tmp_path / "copy")
+    (tmp_path / "copy").rename(study / "moved in")
+    withdraw_listener(study, code)
+    assert b"my secret" not in all_bytes(study)

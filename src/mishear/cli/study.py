@@ -118,4 +118,4 @@ def withdraw(
     if as_json:
         print_json({"withdrawn": code})
     else:
-        say(f"Erased {code}. Backups, and runs' reports that show this study, are not changed.")
+        say(f"Erased {code}. Backups elsewhere, and runs' reports that show it, are not changed.")

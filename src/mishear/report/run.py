@@ -1,6 +1,7 @@
 """Write a folder's report: report.html, results.csv, and each table as Markdown and LaTeX."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from mishear.storage.files import check_writable, write_atomically
 from mishear.study import answers
 from mishear.study.analysis import Findings, analyse_study
 from mishear.study.folder import INDEX as STUDY_INDEX
+from mishear.study.store import DATABASE
 
 AUDIO_EXAMPLES = 16
 _PAGE, _RESULTS = "report.html", "results.csv"
@@ -61,6 +63,8 @@ def write_report(
 
 def write_study_report(folder: Path, findings: Findings) -> Path:
     _write_csv(folder / _RESULTS, findings.rows, answers.COLUMNS)
+    if findings.rows:  # They are as private as the database that they came from.
+        shutil.copymode(folder / DATABASE, folder / _RESULTS)
     return _write_page(folder, [study.section(findings)])
 
 

@@ -8,15 +8,14 @@ from typing import Any, TypeAlias
 
 from mishear.study.design import ORIGINAL
 from mishear.study.folder import Study, StudyClip
-from mishear.study.forms import CLEAN, IDENTICAL, TONE_CHOICES
-from mishear.study.schedule import HEADPHONE_TRIALS, Question
+from mishear.study.forms import CLEAN, IDENTICAL, failed_headphone_check, found_quiet_tone
+from mishear.study.schedule import Question
 from mishear.study.store import DATABASE, Answer, Session, Store
 from mishear.text import error_rate, is_unspaced, normalise
 
 Row: TypeAlias = dict[str, Any]
 COLUMNS = ("listener", "session", "position", "kind", "clip", "version", "answer", "score")
 COUNTED, UNFINISHED, NO_HEADPHONES = "finished", "unfinished", "failed the headphone check"
-_HEADPHONE_MISTAKES = 1
 
 
 def read_answers(folder: Path, study: Study) -> tuple[dict[str, str], list[Row]]:
@@ -27,17 +26,15 @@ def read_answers(folder: Path, study: Study) -> tuple[dict[str, str], list[Row]]
         sessions = store.everything()
     standings, rows = {}, []
     for session, answers in sessions:
-        own = list(_session_rows(study, session, answers))
-        standing = standings[session.listener] = _standing(session, own)
-        rows += [{**row, "session": standing} for row in own]
+        standing = standings[session.listener] = _standing(session, answers)
+        rows += [{**row, "session": standing} for row in _session_rows(study, session, answers)]
     return standings, rows
 
 
-def _standing(session: Session, rows: Sequence[Row]) -> str:
+def _standing(session: Session, answers: Sequence[Answer]) -> str:
     if not session.finished:
         return UNFINISHED
-    scores = [row["score"] for row in rows if row["kind"] == "headphones"]
-    failed = scores and sum(scores) < HEADPHONE_TRIALS - _HEADPHONE_MISTAKES
+    failed = failed_headphone_check(session.questions, (answer.values for answer in answers))
     return NO_HEADPHONES if failed else COUNTED
 
 
@@ -60,8 +57,7 @@ def _question_rows(study: Study, question: Question, answer: dict[str, str]) -> 
     if question.kind == "preliminary":
         return [{"question": name, "answer": value} for name, value in answer.items()]
     if question.clip is None:
-        chosen = versions[0].split()[TONE_CHOICES.index(answer["choice"])]
-        return [{"answer": answer["choice"], "score": int(chosen == "quiet")}]
+        return [{"answer": answer["choice"], "score": int(found_quiet_tone(question, answer))}]
     clip = study.clips[question.clip]
     tested = next((version for version in versions if version != ORIGINAL), ORIGINAL)
     if question.kind == "ranking":

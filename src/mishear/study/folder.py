@@ -72,6 +72,9 @@ def new_study_folder(folder: Path) -> Iterator[Path]:
         draft = Path(scratch, "study")
         (draft / "audio").mkdir(parents=True)
         yield draft
+        if folder.exists():  # An empty folder that was made private stays so.
+            draft.chmod(draft.stat().st_mode & (folder.stat().st_mode | ~0o077))
+            folder.rmdir()
         draft.replace(folder)
 
 

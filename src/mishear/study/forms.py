@@ -1,6 +1,6 @@
 """What a listener sees of a question, and which answers fit it. No version is named here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
 
@@ -11,6 +11,7 @@ from mishear.study.schedule import Question
 MAX_TEXT_CHARACTERS = 1000
 CLEAN, IDENTICAL = "Clean", "Identical"
 TONE_CHOICES = ("The first", "The second", "The third")
+_HEADPHONE_MISTAKES = 1
 _CHOICES = {
     "headphones": TONE_CHOICES,
     "clean": (CLEAN, "Not clean"),
@@ -61,6 +62,20 @@ def form(design: StudyDesign, question: Question) -> Form:
     players = tuple("ABX" if kind == "abx" else ascii_uppercase[: len(question.players)])
     prompt = _PROMPTS.get(kind) or getattr(design, kind).prompt
     return Form(kind, prompt, players, tuple(_fields(design, kind, players)))
+
+
+def found_quiet_tone(question: Question, answer: Mapping[str, str]) -> bool:
+    return question.players[0].version.split()[TONE_CHOICES.index(answer["choice"])] == "quiet"
+
+
+def failed_headphone_check(
+    questions: Iterable[Question], answers: Iterable[Mapping[str, str]]
+) -> bool:
+    """Whether the answers so far hold too many mistakes."""
+    trials = (
+        pair for pair in zip(questions, answers, strict=False) if pair[0].kind == "headphones"
+    )
+    return sum(not found_quiet_tone(*trial) for trial in trials) > _HEADPHONE_MISTAKES
 
 
 def _fields(design: StudyDesign, kind: str, players: tuple[str, ...]) -> list[Field]:

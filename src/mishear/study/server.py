@@ -1,5 +1,6 @@
 """The study's web application. It has no route to results, and keeps no listener's address."""
 
+import hashlib
 import logging
 import sqlite3
 from dataclasses import asdict, dataclass, replace
@@ -55,6 +56,13 @@ class ServedStudy:
     study: Study
     store: Store
 
+    @property
+    def edition(self) -> str:
+        """What a page that was loaded earlier must share with the study that is served now."""
+        return hashlib.sha256(
+            ascii((self.study.id, self.study.design.consent)).encode()
+        ).hexdigest()
+
 
 def open_site(folder: Path) -> ServedStudy:
     """Check, before any listener comes, that the study is whole."""
@@ -68,7 +76,7 @@ def open_site(folder: Path) -> ServedStudy:
 def make_app(site: ServedStudy) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.site = site
-    app.include_router(_router)
+    app.include_router(_router, dependencies=[Depends(_same_edition)])
     app.add_middleware(_with_headers)
     app.add_exception_handler(sqlite3.Error, _not_saved)
     return app
@@ -94,6 +102,13 @@ def _not_saved(request: Request, error: Exception) -> Response:
 
 async def _site(request: Request) -> ServedStudy:
     return request.app.state.site
+
+
+async def _same_edition(request: Request) -> None:
+    """A tab may stay open while another study takes over its link."""
+    edition = request.app.state.site.edition
+    if request.headers.get("X-Edition", edition) != edition:
+        raise HTTPException(412, "The study has changed. Please reload the page.")
 
 
 async def _body(request: Request) -> bytes:
@@ -129,17 +144,21 @@ def _parsed(model: type[_Body], body: bytes) -> _Body:
 
 
 def _state(study: Study, session: Session) -> dict[str, Any]:
-    state = {"position": session.answered, "total": len(session.questions)}
+    state = {
+        "position": session.answered,
+        "total": len(session.questions),
+        "code": session.listener,
+    }
     if session.finished:
-        return {**state, "thanks": study.design.thanks, "code": session.listener}
+        return {**state, "thanks": study.design.thanks}
     return {**state, "form": asdict(form(study.design, session.questions[session.answered]))}
 
 
 @_router.get("/api/study")
 def _introduction(site: ThisStudy) -> dict[str, Any]:
     shown = site.study.design.model_dump(include={"title", "consent"})
-    total = len(schedule(site.study, 0))
-    return {"id": site.study.id, "pilot": site.study.pilot, "total": total, **shown}
+    shown |= {"pilot": site.study.pilot, "total": len(schedule(site.study, 0))}
+    return {"id": site.study.id, "edition": site.edition, **shown}
 
 
 @_router.post("/api/sessions", status_code=201)

@@ -16,7 +16,8 @@ from pathlib import Path
 from mishear.errors import InputError
 from mishear.storage.files import check_format
 from mishear.study.folder import Study
-from mishear.study.schedule import Player, Question, schedule
+from mishear.study.forms import failed_headphone_check
+from mishear.study.schedule import HEADPHONE_TRIALS, Player, Question, schedule
 
 FORMAT = 1
 DATABASE = "answers.sqlite"
@@ -137,6 +138,8 @@ class Store:
             if advanced.rowcount:
                 row = [listener, position, json.dumps(answer), now]
                 db.execute("INSERT INTO answers VALUES (?, ?, ?, ?)", row)
+                if position <= HEADPHONE_TRIALS:
+                    _free_slot_if_failed(db, listener)
             stored = db.execute(
                 "SELECT answer FROM answers WHERE listener = ? AND position = ?",
                 [listener, position],
@@ -177,6 +180,16 @@ class Store:
         with self._lock, self._db:
             self._db.execute(f"BEGIN {mode}")
             yield self._db
+
+
+def _free_slot_if_failed(db: sqlite3.Connection, listener: str) -> None:
+    """Answers that will not count must leave no gap in the rotation."""
+    session = _session(*db.execute(f"{_SESSIONS} WHERE listener = ?", [listener]).fetchone())
+    given = db.execute(
+        "SELECT answer FROM answers WHERE listener = ? ORDER BY position", [listener]
+    )
+    if failed_headphone_check(session.questions, [json.loads(answer) for [answer] in given]):
+        db.execute("UPDATE sessions SET slot = -1 WHERE listener = ?", [listener])
 
 
 def _hashed(token: str) -> str:

@@ -18,28 +18,41 @@ def back_up_study(folder: str | os.PathLike[str], copy: str | os.PathLike[str]) 
     """Copy a study to a new folder, with its answers as they stand. Returns how many sessions."""
     folder = Path(folder)
     study = read_study(folder)
+    if Path(copy).resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{copy} lies in the study's own folder: choose one outside it")
     sounds = (version.file for clip in study.clips for version in clip.versions.values())
     with new_study_folder(Path(copy)) as draft:
         for name in (INDEX, *sounds):
-            shutil.copyfile(folder / name, draft / name)
+            shutil.copy(folder / name, draft / name)
         with _store(folder, "cannot copy") as store:
             store.copy_to(draft)
         with closing(Store(draft)) as copied:
-            return len(copied.everything())
+            sessions = len(copied.everything())
+        for name in (DATABASE, "audio", "."):
+            shutil.copymode(folder / name, draft / name)
+    return sessions
 
 
 def withdraw_listener(folder: str | os.PathLike[str], code: str) -> None:
-    """Erase a listener's session and answers, and the study's report, which was made from them."""
+    """Erase a listener's session and answers, and the report that was made from them.
+
+    A copy of the study that was put into its folder is treated alike.
+    """
     folder = Path(folder)
     read_study(folder)
+    erased = [_erase(database.parent, code) for database in list(folder.rglob(DATABASE))]
+    if not any(erased):
+        raise InputError(f"{folder} holds nothing of a listener with the code {code!r}")
+
+
+def _erase(folder: Path, code: str) -> bool:
     with _store(folder, "run this again, since it could not finish erasing from") as store:
         if known := code.isascii() and store.delete(code.strip().lower()):
             for pattern in _MADE_FROM_ANSWERS:
                 for path in folder.glob(pattern):
                     path.unlink()
         store.purge()  # For an unknown code too: that completes a withdrawal that was cut short.
-    if not known:
-        raise InputError(f"{folder} holds nothing of a listener with the code {code!r}")
+    return known
 
 
 @contextmanager

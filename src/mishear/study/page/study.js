@@ -1,10 +1,11 @@
-// The server holds all progress. The browser keeps the token, and an answer until the server has it,
-// so a reload loses nothing.
+// The server holds all progress. The browser keeps the token, typed text, and an answer until the
+// server has it, so a reload loses nothing.
 const RETRY_MS = 1500;
 const TIMEOUT_MS = 60000;
 const main = document.querySelector("main");
 const trouble = document.getElementById("trouble");
-const storage = openStorage();
+const lasting = openStorage();
+const storage = lasting ?? {}; // Without it, the session lasts as long as the page.
 let study;
 let token;
 let players = [];
@@ -22,10 +23,16 @@ async function call(path, method = "GET", content = undefined) {
     try {
       const response = await fetch(`api/${path}`, {
         method,
-        headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
+        headers: {
+          "Content-Type": "application/json",
+          ...(study && { "X-Edition": study.edition }),
+          ...(token && { Authorization: `Bearer ${token}` }),
+        },
         body: JSON.stringify(content),
         signal: AbortSignal.timeout?.(TIMEOUT_MS),
       });
+      // Another study, or another consent, has taken over the link. This page must do no more.
+      if (response.status === 412) return new Promise(() => location.reload());
       if (response.status < 500) {
         const isAudio = response.headers.get("Content-Type") === "audio/wav";
         const body = await (isAudio ? response.blob() : response.json());
@@ -42,15 +49,20 @@ async function call(path, method = "GET", content = undefined) {
 
 function openStorage() {
   try {
-    return window.localStorage ?? {};
+    localStorage.setItem("probe", "1"); // Some browsers refuse only the writing.
+    localStorage.removeItem("probe");
+    return localStorage;
   } catch {
-    return {}; // The browser forbids storage: the session lasts as long as the page.
+    return null;
   }
 }
 
 function show(state, heading, ...content) {
   const progress = document.getElementById("progress");
+  const footer = document.querySelector("footer");
   progress.hidden = !state;
+  footer.hidden = !state?.form;
+  footer.lastChild.textContent = state?.code ?? "";
   if (state) {
     const { position, total } = state;
     progress.firstChild.textContent = position < total ? `Question ${position + 1} of ${total}` : "Finished";
@@ -111,7 +123,9 @@ function showConsent() {
       if (!reply.ok) return reply.body.detail;
       await resume();
     });
-  const length = `There are ${study.total} questions. You can take a break and come back in this browser.`;
+  const pause = lasting ? "You can take a break and come back in this browser."
+    : "This browser does not let the study keep your place, so do not close or reload this page.";
+  const length = `There are ${study.total} questions. ${pause}`;
   show(null, study.title, make("p", { className: "prose" }, study.consent), make("p", {}, length), form);
 }
 
@@ -204,7 +218,22 @@ function showQuestion(state) {
 
   const form = makeForm("Next", content, missing, (form) =>
     save(state.position, { answer: read(form), receipts: players.map((player) => player.receipt) }));
+  keepTyped(form, state);
   show(state, prompt, form);
+}
+
+function typedKey(code, position) {
+  return `${study.id}/${code}/${position}`;
+}
+
+function keepTyped(form, { code, position }) {
+  const key = typedKey(code, position);
+  const typed = JSON.parse(storage[key] ?? "[]");
+  const boxes = [...form.querySelectorAll("textarea")];
+  boxes.forEach((box, index) => {
+    box.value = typed[index] ?? "";
+    box.addEventListener("input", () => { storage[key] = JSON.stringify(boxes.map(({ value }) => value)); });
+  });
 }
 
 function unsentKey(position) {
@@ -227,9 +256,10 @@ async function save(position, submission) {
 function showState(state) {
   for (const player of players.splice(0)) player.discard();
   delete storage[unsentKey(state.position - 1)]; // Left if the page was closed before the reply.
+  delete storage[typedKey(state.code, state.position - 1)];
   if (state.form) return showQuestion(state);
   show(state, "Thank you", make("p", { className: "prose" }, state.thanks),
-    make("p", {}, "Your code, in case the researcher asks for it: ", make("code", {}, state.code)));
+    make("p", {}, "Your code, to give to the researcher if asked, or to have your answers erased: ", make("code", {}, state.code)));
 }
 
 async function resume() {
