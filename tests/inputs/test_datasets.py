@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import unicodedata
 
 import numpy as np
 import pytest
@@ -207,3 +208,46 @@ def test_real_lists_give_their_durations(data_dir):
     assert len(clips) == 116
     assert clips[0].duration_s() == pytest.approx(4.905)
     assert clips[0].text.startswith("HE BEGAN")
+
+
+@pytest.mark.parametrize(
+    ("written", "reference"),
+    [
+        ("YES <COMMA> GO <PERIOD>", "YES GO"),
+        ("a<unk>b [background noise] {breath} c", "a b c"),
+        ("[noise]", None),
+        ("2 < 3 and 4 > 1 (so)", "2 < 3 and 4 > 1 (so)"),
+        (float("nan"), None),
+        ("nan", None),
+        ("#N/A", None),
+        ("Nan", "Nan"),
+        (7.0, "7"),
+    ],
+)
+def test_a_reference_holds_only_what_is_said(tmp_path, written, reference):
+    (tmp_path / "l.jsonl").write_text(json.dumps({"audio": "a.wav", "text": written}))
+    assert read_clips(tmp_path / "l.jsonl")[0].text == reference
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD", "NFD"), ("NFD", "NFC", "NFD"), ("NFD",) * 3])
+def test_accents_match_whether_composed_or_not(tmp_path, toy_clip, forms):
+    texts = ("été/café.wav", "été", "café.wav")
+    written, folder, name = map(unicodedata.normalize, forms, texts)
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / name).write_bytes(toy_clip.wav_bytes())
+    (tmp_path / "metadata.csv").write_text(f"file_name,text\n{written},x\n", encoding="utf-8")
+    for source in (tmp_path, tmp_path / "metadata.csv"):
+        (clip,) = read_clips(source)
+        assert (clip.text, clip.load().duration_s) == ("x", toy_clip.duration_s)
+
+
+def test_two_lists_of_one_folder_give_each_clip_once(tmp_path):
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "metadata.csv").write_text("file_name,speaker,text\na.wav,ann,\nb.wav,,y\n")
+    rows = '{"file_name": "a.wav", "text": "x"}\n{"file_name": "b.wav", "text": "%s"}'
+    (tmp_path / "metadata.jsonl").write_text(rows % "Y.")
+    found = [(clip.name, clip.text, clip.speaker) for clip in read_clips(tmp_path)]
+    assert found == [("a.wav", "x", "ann"), ("b.wav", "y", None)]
+    (tmp_path / "metadata.jsonl").write_text(rows % "z")
+    with pytest.raises(InputError, match="several texts"):
+        read_clips(tmp_path)

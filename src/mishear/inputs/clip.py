@@ -1,13 +1,19 @@
 """One recording of a data set, which is read only when it is used."""
 
+import io
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
 
 from mishear.errors import InputError
-from mishear.inputs.audio import Audio, as_audio, decode_audio, within_full_scale
+from mishear.inputs.audio import Audio, decode_audio, within_full_scale
 from mishear.inputs.decoding import Encoded
 from mishear.inputs.manifests import located
+from mishear.inputs.notices import named_errors
 from mishear.inputs.parquet import audio_cell
 
 _ROUNDING_S = 0.01
@@ -41,8 +47,6 @@ class Clip:
 
     def load(self) -> Audio:
         source = self._source()
-        if isinstance(source, Audio):
-            return source
         return within_full_scale(self._decoded(source), source.name)
 
     def _decoded(self, source: Encoded) -> Audio:
@@ -58,22 +62,37 @@ class Clip:
     def duration_s(self) -> float:
         """Without decoding, so that long lists are quick."""
         source = self._source()
-        if isinstance(source, Audio):
-            return source.duration_s
         start_s, length_s = self.span_s or (0.0, math.inf)
         if length_s < math.inf:
             return length_s
         return max(0.0, min(source.duration_s() - start_s, self.listed_s or math.inf))
 
-    def _source(self) -> Encoded | Audio:
+    def rate(self) -> int:
+        return decode_audio(self._source(), span_s=(0.0, _ROUNDING_S), channel=1).rate
+
+    def _source(self) -> Encoded:
         if self.row is None:
             return Encoded.at(self.path)
-        cell = audio_cell(self.path, self.row)
-        held = cell if isinstance(cell, dict) else {"bytes": cell}
+        held = audio_cell(self.path, self.row)
         if isinstance(held.get("bytes"), bytes) and held["bytes"]:
             return Encoded(self.name, held["bytes"])
         if held.get("array"):
-            return as_audio((held["array"], held.get("sampling_rate", 0)))
+            with named_errors(self.name, ValueError, TypeError, soundfile.LibsndfileError):
+                return Encoded(self.name, _as_wav(held["array"], held["sampling_rate"]))
         if held.get("path"):
             return Encoded.at(located(held["path"], self.path.parent))
         raise InputError(f"{self.name} holds neither an audio file nor samples with their rate")
+
+
+def _as_wav(values: list[Any], rate: Any) -> bytes:
+    """Samples from a table, in the form in which a span or a channel can be read from them."""
+    if not (isinstance(rate, int | float) and 1 <= rate < 2**31):
+        raise InputError("its samples have no rate: add a column sampling_rate")
+    samples = np.asarray(values)
+    if samples.dtype.kind == "i":  # Tables widen 16 bits, and that little of 32 would be silence.
+        samples = samples / (2**15 if np.abs(samples).max() <= 2**15 else 2**31)
+    if samples.ndim == 2 and len(samples) < samples.shape[1]:
+        samples = samples.T
+    wav = io.BytesIO()
+    soundfile.write(wav, samples.astype(np.float32), round(rate), "FLOAT", format="WAV")
+    return wav.getvalue()

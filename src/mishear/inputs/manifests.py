@@ -1,16 +1,23 @@
 """Lists of audio files: spreadsheets, Common Voice's, JSON Lines and NeMo's."""
 
-import functools
 import json
-import math
 import os
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mishear.errors import InputError
-from mishear.inputs.columns import choose_columns, column_name
-from mishear.inputs.notices import shown
+from mishear.inputs.columns import (
+    AUDIO_COLUMNS,
+    PLACE,
+    as_cell,
+    choose_columns,
+    column_name,
+    read_cells,
+    time_columns,
+)
+from mishear.inputs.notices import named_errors, shown
 from mishear.inputs.spreadsheets import read_lines, read_table
 
 _NEMO_KEYS = ("audio_filename", "audio_filepath")
@@ -22,17 +29,12 @@ Row = tuple[Path, dict[str, str]]
 
 def read_rows(path: Path) -> Iterator[Row]:
     header, table = read_table(path)
-    try:
-        columns = choose_columns(header)
-    except InputError as error:
-        raise InputError(f"{shown(path)}: {error}") from error
+    with named_errors(shown(path)):
+        choose_columns(tuple(header))
     rows = []
     for line, cells in table:
-        row = dict(zip(header, cells, strict=False))
-        row |= {role: cells[place] for role, place in columns.items() if place < len(cells)}
-        if not row.get("audio"):
-            raise InputError(f"{shown(path)}, line {line}: the audio cell is empty")
-        rows.append(row)
+        values = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+        rows.append(values | listed_cells(values, f"{shown(path)}, line {line}"))
     folder = _audio_folder(path.parent, [row["audio"] for row in rows[:_ROWS_SOUGHT]])
     return ((located(row["audio"], folder), row) for row in rows)
 
@@ -43,11 +45,36 @@ def _audio_folder(folder: Path, names: list[str]) -> Path:
     return folder / "clips" if (folder / "clips").is_dir() and not beside else folder
 
 
-def located(name: str, folder: Path) -> Path:
-    """A path as lists hold them: from the list's folder or from ~, with either kind of slash."""
+def listed_cells(values: dict[str, Any], place: str) -> dict[str, str]:
+    with named_errors(place):
+        row = read_cells(values)
+        if not row["audio"]:
+            raise InputError("the audio cell is empty")
+    return row | {PLACE: place}
+
+
+def located(name: str, folder: Path, *others: Path) -> Path:
+    """A path as lists hold them: from a folder or from ~, with either kind of slash.
+
+    It is sought in the `others` too, and with its accents composed or not, as macOS stores them.
+    """
     if "\\" in name and not _exists(folder / name):
         name = name.replace("\\", "/")
-    return folder / (os.path.expanduser(name) if name.startswith("~/") else name)  # noqa: PTH111
+    if name.startswith("~/"):
+        name = os.path.expanduser(name)  # noqa: PTH111 (Path's raises without a home)
+    if name.isascii() and not others:
+        return folder / name
+    found = (_as_stored(name, each) for each in (folder, *others))
+    return next(filter(_exists, found), folder / name)
+
+
+def _as_stored(name: str, folder: Path) -> Path:
+    if name.isascii():
+        return folder / name
+    for part in Path(name).parts:
+        forms = (part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part))
+        folder /= next((form for form in forms if os.path.lexists(folder / form)), part)
+    return folder
 
 
 def _exists(path: Path) -> bool:
@@ -55,20 +82,33 @@ def _exists(path: Path) -> bool:
 
 
 def read_json_rows(path: Path) -> Iterator[Row]:
-    """One object to a line, or one array of them. Only NeMo's rows keep `offset` and `duration`."""
+    """One object to a line, or one array of them."""
+    for place, value in _json_values(path):
+        if not isinstance(value, dict):
+            raise InputError(f"{place}: a row must be a JSON object")
+        values = flattened(value)
+        segments = values.get("segments")
+        if isinstance(segments, list) and segments and "text" not in listed_cells(values, place):
+            values.pop("duration", None)  # That of the whole recording.
+        else:
+            segments = [{}]
+        for segment in segments:
+            if not isinstance(segment, dict):
+                raise InputError(f"{place}: a segment must be a JSON object")
+            yield _json_row(values | flattened(segment), place, path.parent)
+
+
+def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
     lines = [(number, line) for number, line in enumerate(read_lines(path), 1) if line.strip()]
     place = "it"
     try:
         if lines and lines[0][1].lstrip().startswith("["):
             for number, value in enumerate(json.loads("".join(line for _, line in lines)), 1):
-                place = f"row {number}"
-                yield _json_row(value, path.parent)
+                yield f"{shown(path)}, row {number}", value
             return
         for number, line in lines:
             place = f"line {number}"
-            yield _json_row(json.loads(line), path.parent)
-    except InputError as error:
-        raise InputError(f"{shown(path)}, {place}: {error}") from error
+            yield f"{shown(path)}, {place}", json.loads(line)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", error)
         raise InputError(
@@ -76,56 +116,25 @@ def read_json_rows(path: Path) -> Iterator[Row]:
         ) from error
 
 
-def _json_row(value: Any, folder: Path) -> Row:
-    if not isinstance(value, dict):
-        raise InputError("a row must be a JSON object")
-    value = {column_name(key): cell for key, cell in value.items()}
-    nemo = next((key for key in _NEMO_KEYS if key in value), None)
-    if nemo:
-        value["audio"] = value[nemo]
-    if isinstance(value.get("audio"), dict):  # As Hugging Face exports it.
-        value["audio"] = value["audio"].get("path")
-    cells = list(value.values())
-    row = {role: as_cell(cells[place], role) for role, place in _columns(tuple(value)).items()}
-    if not row["audio"]:
-        raise InputError("the audio cell is empty")
-    return _nemo_row(row, value, folder) if nemo else (located(row["audio"], folder), row)
+def flattened(value: dict[str, Any]) -> dict[str, Any]:
+    """By column names. Hugging Face and SpeechBrain put a file and its times in one cell."""
+    values = {column_name(key): cell for key, cell in value.items()}
+    for name in AUDIO_COLUMNS:
+        if isinstance(values.get(name), dict):
+            inner = {column_name(key): cell for key, cell in values[name].items()}
+            file = next((inner.pop(key) for key in AUDIO_COLUMNS if key in inner), None)
+            values |= {key: inner[key] for _, key, _ in time_columns(tuple(inner))} | {name: file}
+    return values
 
 
-_columns = functools.lru_cache(maxsize=64)(choose_columns)
-
-
-def as_cell(value: Any, role: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
-        raise InputError(f"the {role} must be text, not {type(value).__name__}")
-    # A lone surrogate is valid in JSON, and stands for a byte in a file's name.
-    text = "" if value is None else str(value).strip()
-    return text if role in ("audio", "example") else text.encode(errors="replace").decode()
-
-
-def _nemo_row(row: dict[str, str], value: Mapping[str, Any], folder: Path) -> Row:
-    for key in ("offset", "duration"):
-        if value.get(key) is not None:
-            row[key] = str(_seconds(value[key], key))
-    if "text" not in value and value.get("text_filepath"):
-        text_file = _nemo_path(as_cell(value["text_filepath"], "text_filepath"), folder)
-        row["text"] = " ".join("".join(read_lines(text_file)).split())
-    return _nemo_path(row["audio"], folder), row
-
-
-def _nemo_path(name: str, folder: Path) -> Path:
-    """NeMo also takes a path from the working folder."""
-    beside = located(name, folder)
-    if not _exists(beside) and _exists(here := located(name, Path.cwd())):
-        return here
-    return beside
-
-
-def _seconds(value: Any, key: str) -> float:
-    try:
-        seconds = float(value)
-    except (TypeError, ValueError, OverflowError):
-        seconds = math.nan
-    if not 0 <= seconds < 1e9:
-        raise InputError(f"{key} must be a number of seconds from 0 up, not {value!r:.40}")
-    return seconds
+def _json_row(values: dict[str, Any], place: str, folder: Path) -> Row:
+    nemo = next((key for key in _NEMO_KEYS if key in values), None)
+    if not nemo:
+        row = listed_cells(values, place)
+        return located(row["audio"], folder), row
+    # NeMo cuts to a duration even without an offset, and takes paths from the working folder too.
+    row = listed_cells({"offset": None, **values, "audio": values[nemo]}, place)
+    if "text" not in values and values.get("text_filepath"):
+        name = as_cell(values["text_filepath"], "text_filepath")
+        row["text"] = " ".join("".join(read_lines(located(name, folder, Path.cwd()))).split())
+    return located(row["audio"], folder, Path.cwd()), row

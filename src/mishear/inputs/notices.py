@@ -3,6 +3,10 @@
 import functools
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mishear.errors import InputError, first_line
 
 
 def shown(path: str | os.PathLike[str]) -> str:
@@ -15,3 +19,13 @@ def say_once(message: str) -> None:
     """To standard error, unless the program has set up logging. A file is often read again."""
     printable = "".join(each if each.isprintable() else repr(each)[1:-1] for each in message)
     logging.getLogger("mishear").warning(printable)
+
+
+@contextmanager
+def named_errors(place: str, *foreign: type[Exception]) -> Iterator[None]:
+    """Put `place` before the message of an input's fault, or of a library's `foreign` error."""
+    try:
+        yield
+    except (InputError, *foreign) as error:
+        kind = type(error) if isinstance(error, InputError) else InputError
+        raise kind(f"{place}: {getattr(error, 'strerror', None) or first_line(error)}") from error

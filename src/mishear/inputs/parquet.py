@@ -4,15 +4,16 @@ import functools
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from mishear.errors import InputError, first_line, import_extra
-from mishear.inputs.columns import choose_columns, column_name
-from mishear.inputs.manifests import as_cell
-from mishear.inputs.notices import shown
+from mishear.errors import InputError, import_extra
+from mishear.inputs.columns import PLACE, choose_columns, column_name, read_cells, time_columns
+from mishear.inputs.manifests import flattened
+from mishear.inputs.notices import named_errors, shown
 
+_RATE_COLUMNS = ("sampling_rate", "sample_rate", "samplerate", "sr")
 _AUDIO_ROWS_AT_ONCE = 8
 _BUFFER_BYTES = 1 << 20
 _LOCK = threading.Lock()
@@ -21,33 +22,33 @@ _LOCK = threading.Lock()
 def read_parquet_rows(path: Path) -> Iterator[tuple[dict[str, str], bool]]:
     """Each row's cells by role, and whether this file holds its audio. No audio is read."""
     with _named_errors(path), _open(path) as file:
-        columns = _columns(file)
-        kind = file.schema_arrow.field(columns["audio"]).type
-        embedded = "string" not in str(kind) or kind.num_fields > 0
-        if kind.num_fields and "path" in [field.name for field in kind]:
-            columns["audio"] += ".path"
-        elif embedded:
-            del columns["audio"]
+        audio, *others = _columns(file)
+        kind = file.schema_arrow.field(audio).type
+        inner = [field.name for field in kind] if str(kind).startswith("struct") else []
+        embedded = bool({"bytes", "array"} & {*inner}) if inner else "string" not in str(kind)
+        if "int8" in str(kind):
+            raise InputError("its samples have 8 bits: store them as float, int16 or int32")
+        wanted = [f"{audio}.{name}" for name in inner if name not in ("bytes", "array")]
+        wanted += others if inner or embedded else [audio, *others]
         # Without a column to read, the batches still count the rows.
-        for batch in file.iter_batches(columns=list(columns.values()), use_threads=False):
-            cells = {
-                role: batch.column(name.removesuffix(".path")).to_pylist()
-                for role, name in columns.items()
-            }
-            for index in range(batch.num_rows):
-                row = {role: _plain(column[index]) for role, column in cells.items()}
-                yield {role: as_cell(cell, role) for role, cell in row.items()}, embedded
+        batches = file.iter_batches(columns=wanted, use_threads=False)
+        for number, values in enumerate(row for batch in batches for row in batch.to_pylist()):
+            row = read_cells(flattened({audio: None, **values}))
+            if not (embedded or row["audio"]):
+                raise InputError(f"the audio cell of row {number} is empty")
+            yield row | {PLACE: f"{shown(path)}, row {number}"}, embedded
 
 
-def _plain(cell: Any) -> Any:
-    return cell["path"] if isinstance(cell, dict) and "path" in cell else cell
-
-
-def audio_cell(path: Path, row: int) -> Any:
-    """A file's bytes, or a mapping with `bytes` and `path`, or with `array` and `sampling_rate`."""
+def audio_cell(path: Path, row: int) -> dict[str, Any]:
+    """A mapping with a file's `bytes` or `path`, or with `array` and `sampling_rate`."""
     with _named_errors(path), _LOCK:
         status = path.stat()
-        return _cursor(path.absolute(), status.st_mtime_ns, status.st_size).cell(row)
+        cell, *rates = _cursor(path.absolute(), status.st_mtime_ns, status.st_size).cells(row)
+    held = (
+        cell if isinstance(cell, dict) else {"array" if isinstance(cell, list) else "bytes": cell}
+    )
+    rates += [held.get(name) for name in _RATE_COLUMNS]
+    return held | {"sampling_rate": next(filter(None, rates[::-1]), None)}
 
 
 class _Cursor:
@@ -59,24 +60,26 @@ class _Cursor:
         self._batch: Any = None
         self._batches: Iterator[Any] = iter(())
 
-    def cell(self, row: int) -> Any:
+    def cells(self, row: int) -> list[Any]:
+        """The row's audio, and any rates that stand beside it."""
         if row not in self._group or row < self._rows.start:
             self._start_group(row)
         group, self._group = self._group, range(0)  # After an error, start anew.
         while row not in self._rows:
-            self._batch = next(self._batches).column(0)
+            self._batch = next(self._batches)
             self._rows = range(self._rows.stop, self._rows.stop + len(self._batch))
         self._group = group
-        return self._batch[row - self._rows.start].as_py()
+        return [column[row - self._rows.start].as_py() for column in self._batch.columns]
 
     def _start_group(self, row: int) -> None:
         file, first = _open(self._path), 0
+        rates = [name for name in file.schema_arrow.names if column_name(name) in _RATE_COLUMNS]
         for group in range(file.num_row_groups):
             rows = range(first, first + file.metadata.row_group(group).num_rows)
             if row in rows:
                 self._group, self._rows = rows, range(first, first)
                 self._batches = file.iter_batches(
-                    _AUDIO_ROWS_AT_ONCE, [group], [_columns(file)["audio"]], use_threads=False
+                    _AUDIO_ROWS_AT_ONCE, [group], [_columns(file)[0], *rates], use_threads=False
                 )
                 return
             first = rows.stop
@@ -92,16 +95,14 @@ def _open(path: Path) -> Any:
     return parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
 
 
-def _columns(file: Any) -> dict[str, str]:
+def _columns(file: Any) -> list[str]:
+    """Those that mishear reads, with the audio first."""
     names = file.schema_arrow.names
-    chosen = choose_columns([column_name(name) for name in names])
-    return {role: names[place] for role, place in chosen.items()}
+    plain = tuple(map(column_name, names))
+    times = [plain.index(name) for _, name, _ in time_columns(plain)]
+    return [names[place] for place in (*choose_columns(plain).values(), *times)]
 
 
-@contextmanager
-def _named_errors(path: Path) -> Iterator[None]:
+def _named_errors(path: Path) -> AbstractContextManager[None]:
     arrow = import_extra("pyarrow", "parquet", f"reading {shown(path)}")
-    try:
-        yield
-    except (arrow.ArrowException, OSError, InputError) as error:
-        raise InputError(f"cannot read {shown(path)}: {first_line(error)}") from error
+    return named_errors(f"cannot read {shown(path)}", arrow.ArrowException, OSError)

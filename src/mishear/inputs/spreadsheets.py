@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mishear.errors import InputError
-from mishear.inputs.columns import AUDIO_COLUMNS, KNOWN_COLUMNS, column_name
+from mishear.inputs.columns import AUDIO_COLUMNS, KNOWN_COLUMNS, NoListError, column_name
 from mishear.inputs.folders import AUDIO_SUFFIXES
-from mishear.inputs.notices import shown
+from mishear.inputs.notices import named_errors, shown
 
 MAX_MANIFEST_MB = 1000
 _HEADER_LINES = 50
@@ -19,10 +19,6 @@ _LINES_IN_A_CELL = 100
 _NAMES_A_FILE = re.compile(
     rf"\.({'|'.join(suffix[1:] for suffix in AUDIO_SUFFIXES)})[\"' ]*([,;\t|]|$)", re.IGNORECASE
 )
-
-
-class NoHeaderError(InputError):
-    """The file is no list of audio files."""
 
 
 def read_lines(path: Path) -> list[str]:
@@ -45,10 +41,8 @@ def read_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     rows = []
     index += 1
     while index < len(lines):
-        try:
+        with named_errors(f"{shown(path)}, line {index + 1}"):
             cells, used = _row(lines, index, delimiter, len(header))
-        except InputError as error:
-            raise InputError(f"{shown(path)}, line {index + 1}: {error}") from error
         repeats_header = all(map(str.__eq__, map(column_name, cells), header))
         if any(cells) and not (repeats_header and len(cells) >= len(header)):
             rows.append((index + 1, cells))
@@ -72,7 +66,7 @@ def _header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
             if not set(AUDIO_COLUMNS).isdisjoint(names):
                 found.append((index, delimiter, names))
     if not found:
-        raise NoHeaderError(
+        raise NoListError(
             f"{shown(path)} has no header with a column named audio "
             f"(or {', '.join(AUDIO_COLUMNS[1:])})"
         )
