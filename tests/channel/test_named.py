@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.signal import correlate, welch
 
+import mishear
 from mishear import Audio, Channel, InputError
 from mishear.channel.codecs import g711_round_trip
 from mishear.channel.named import NAMED_CHANNELS, open_channel
@@ -80,7 +81,7 @@ def test_an_own_channel_is_named_hashed_and_measured(tmp_path, monkeypatch):
     assert one.description["sha256"] != other.description["sha256"]
     assert one(noise(16000).clone().requires_grad_(), stream(0)).requires_grad
     described = Channel((), description={"name": "mine"})
-    assert open_channel(described, 16000) is described
+    assert open_channel(described, 16000).description == {"name": "mine"}
 
 
 @pytest.mark.parametrize(
@@ -90,3 +91,26 @@ def test_an_own_channel_is_named_hashed_and_measured(tmp_path, monkeypatch):
 def test_what_is_no_channel_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         open_channel(name, 16000)
+
+
+def test_a_function_gets_a_gradient_and_a_length_as_by_its_name():
+    channel = open_channel(lambda copies, _: np.pad(copies, ((0, 0), (800, 0))), 16000)
+    assert channel.extra_s == 0.05
+    assert channel(noise(16000).clone().requires_grad_(), stream(0)).requires_grad
+
+
+SHORTENING = {
+    "to a few samples": lambda copies, _: copies[:, :10],
+    "to none": lambda copies, _: copies[:, :0],
+    "to one copy": lambda copies, _: copies[0],
+    "only past a second": lambda copies, _: copies[:, :16000],
+    "with a description": Channel((lambda copies, _: copies[:, ::2],), description={"name": "x"}),
+}
+
+
+@pytest.mark.parametrize("channel", SHORTENING.values(), ids=SHORTENING)
+def test_a_channel_that_cuts_the_clip_is_refused(toy_model, toy_clip, channel):
+    clip = Audio(np.resize(toy_clip.samples, 20_000), 16000)
+    for command in (mishear.check, mishear.attack):
+        with pytest.raises(InputError, match=r"the channel .* \[copies, samples\]"):
+            command(toy_model, clip, "a dog", channel=channel)

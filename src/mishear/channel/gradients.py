@@ -24,7 +24,7 @@ def straight_through(exact: Step, stand_in: Step = lambda copies, _: copies) -> 
             values = exact(copies.detach(), generator)
         if not copies.requires_grad:
             return values
-        smooth = pad(stand_in(copies, generator), (0, values.shape[1] - copies.shape[1]))
+        smooth = pad(stand_in(copies, generator), (0, values.shape[-1] - copies.shape[1]))
         return values + (smooth - smooth.detach())
 
     return step
@@ -61,7 +61,11 @@ def probe_step(function: Step, what: str, rate: int) -> ProbedStep:
         raise InputError(
             f"{what} failed when called as function(copies, generator): {first_line(error)}"
         ) from error
-    if first.ndim != 2 or len(first) != len(probe) or not first.isfinite().all():
+    if (
+        first.ndim != 2
+        or len(first) != len(probe)
+        or not (first.numel() and first.isfinite().all())
+    ):
         raise InputError(f"{what} must return finite audio as [copies, samples]")
     return ProbedStep(
         step if _has_gradient(step, probe) else straight_through(step),

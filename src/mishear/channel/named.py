@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 
 import torch
 from scipy.signal import firwin
@@ -17,7 +17,7 @@ from mishear.channel.filters import convolve
 from mishear.channel.gradients import on_audio, probe_step, straight_through
 from mishear.channel.steps import Offset, WhiteNoise
 from mishear.errors import InputError
-from mishear.inputs.parts import import_object, is_reference, part_name
+from mishear.inputs.parts import PartFailure, import_object, is_reference, part_name, running_part
 from mishear.storage.digests import content_digest
 
 ChannelLike: TypeAlias = str | Channel | Step
@@ -34,20 +34,21 @@ def open_channel(channel: ChannelLike, rate: int) -> Channel:
     One channel serves verdicts and searches: its values are the real codecs', and its gradient
     passes straight through them.
     """
-    if not isinstance(channel, str):
-        return channel if _is_described(channel) else _own(channel, part_name(channel))
-    name = channel.strip()
+    if isinstance(channel, Channel) and channel.description != Channel(()).description:
+        return replace(channel, steps=(_checked(channel, channel.description.get("name")),))
+    name = part_name(channel)
     if name.lower() in NAMED_CHANNELS:
         return _built_in(name.lower(), rate)
-    if not is_reference(name):
+    if isinstance(channel, str) and not is_reference(name):
         raise InputError(
             f"unknown channel {channel!r}: choose {', '.join(NAMED_CHANNELS)} or "
             "package.module:function; for rooms, give --rooms"
         )
-    found = import_object(name)
-    own = _own(found, name)
+    found = import_object(name) if isinstance(channel, str) else channel
+    whole = found if isinstance(found, Channel) else Channel((found,))
+    description = {**whole.description, "name": name, "sha256": content_digest(found)}
     probed = probe_step(found, f"the channel {name}", rate)
-    return Channel((probed.step,), max(own.extra_s, probed.extra_s), own.description)
+    return Channel((_checked(probed.step, name),), max(whole.extra_s, probed.extra_s), description)
 
 
 def channel_name(description: Mapping[str, Any] | None) -> str | None:
@@ -55,14 +56,20 @@ def channel_name(description: Mapping[str, Any] | None) -> str | None:
     return None if not description or "devices" in description else description.get("name")
 
 
-def _is_described(channel: Channel | Step) -> TypeGuard[Channel]:
-    return isinstance(channel, Channel) and channel.description != Channel(()).description
+def _checked(step: Step, name: object) -> Step:
+    """A channel that cut the clip would pass for one that no example survives."""
 
+    def checked(copies: Tensor, generator: Generator) -> Tensor:
+        with running_part(f"the channel {name}"):
+            heard = torch.as_tensor(step(copies, generator))
+        if heard.ndim != 2 or len(heard) != len(copies) or heard.shape[1] < copies.shape[1]:
+            raise PartFailure(
+                f"the channel {name} returned the shape {list(heard.shape)} for "
+                f"{list(copies.shape)}: it must return [copies, samples], with no fewer samples"
+            )
+        return heard
 
-def _own(channel: Channel | Step, name: str) -> Channel:
-    whole = channel if isinstance(channel, Channel) else Channel((channel,))
-    given = whole.description if _is_described(whole) else {}
-    return replace(whole, description={**given, "name": name, "sha256": content_digest(channel)})
+    return checked
 
 
 def _built_in(name: str, rate: int) -> Channel:
