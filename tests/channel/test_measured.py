@@ -4,6 +4,7 @@ import pytest
 import soundfile
 import torch
 
+from mishear.channel.devices import BackgroundNoise
 from mishear.channel.rooms.sources import open_rooms
 from mishear.errors import InputError
 
@@ -70,3 +71,57 @@ def test_what_does_not_decay_is_named(tmp_path, toy_clip):
 @pytest.mark.parametrize(("folder", "count"), [("rooms", 70), ("devices", 20)])
 def test_real_responses_are_taken(data_dir, folder, count):
     assert len(open_rooms(data_dir / folder, RATE).responses) == count
+
+
+def test_a_list_chooses_the_channel_of_a_response_or_a_noise(tmp_path):
+    pair = responses(1, 2)
+    soundfile.write(tmp_path / "both.wav", pair[0].T / 9, RATE, "FLOAT")
+    write_sofa(tmp_path / "both.sofa", pair / 9)
+    hashes = set()
+    for channel, samples in enumerate(pair[0] / 9, 1):
+        soundfile.write(tmp_path / "one.wav", samples, RATE, "FLOAT")
+        (expected,) = open_rooms(tmp_path / "one.wav", RATE).responses
+        for name in ("both.sofa", "both.wav"):
+            (tmp_path / "l.csv").write_text(f"audio,audio_channel\n{name},{channel}\n")
+            rooms = open_rooms(tmp_path / "l.csv", RATE)
+            assert torch.equal(torch.cat(rooms.responses), expected)
+            hashes.add(rooms.describe()["sha256"])
+        (noise,) = BackgroundNoise(tmp_path / "l.csv", RATE, (0, 0)).recordings
+        assert np.array_equal(noise, samples)
+    assert len(hashes) == 4
+
+
+def decay(t60_s, seconds):
+    time_s = np.arange(round(seconds * RATE)) / RATE
+    return np.random.default_rng(0).standard_normal(len(time_s)) * 10 ** (-3 * time_s / t60_s)
+
+
+def kept_s(folder, samples):
+    soundfile.write(folder / "a.wav", samples, RATE, "FLOAT")
+    return open_rooms(folder / "a.wav", RATE).longest_s
+
+
+@pytest.mark.parametrize("t60_s", [0.15, 0.6, 1.5])
+@pytest.mark.parametrize("floor_db", [25, 40, 55])
+@pytest.mark.parametrize("ending", ["plain", "faded", "padded", "click"])
+def test_a_response_ends_where_it_meets_its_noise_floor(tmp_path, t60_s, floor_db, ending):
+    meeting_s = t60_s * floor_db / 60
+    samples = decay(t60_s, meeting_s + 2)
+    samples += 10 ** (-floor_db / 20) * np.random.default_rng(1).standard_normal(len(samples))
+    samples[-8000:] *= np.linspace(1, 0, 8000) if ending == "faded" else 1
+    samples[-9000] += 0.3 * (ending == "click")
+    samples = np.pad(samples, (0, 3 * RATE * (ending == "padded")))
+    assert kept_s(tmp_path, samples) == pytest.approx(meeting_s, rel=0.08, abs=0.025)
+
+
+@pytest.mark.parametrize(("t60_s", "seconds"), [(0.5, 0.4), (1.5, 0.3), (3, 0.6), (3, 2), (5, 4)])
+def test_a_decay_that_meets_no_floor_is_kept_whole(tmp_path, t60_s, seconds):
+    samples = decay(t60_s, seconds)
+    samples[0] = 30  # A near microphone.
+    assert kept_s(tmp_path, samples) == pytest.approx(seconds, rel=0.05)
+
+
+def test_an_echo_after_a_quiet_gap_is_kept(tmp_path):
+    samples = decay(0.1, 3) + 1e-3 * np.random.default_rng(1).standard_normal(3 * RATE)
+    samples[8000:] += 0.2 * decay(0.1, 2.5)
+    assert 0.55 < kept_s(tmp_path, samples) < 0.62

@@ -16,6 +16,8 @@ DIRECT_S = 0.0025
 """The direct sound is what arrives within this time of the onset."""
 _MIDDLE = [BANDS_HZ.index(500), BANDS_HZ.index(1000)]
 _BLOCK_S = 0.02
+_LEAST_FLOOR_BLOCKS = 10
+_STEADY_DB_PER_S = 6.0  # What falls more slowly would have a T60 of over 10 s.
 _LEAST_RANGE = 10**2.5  # Less than 25 dB above the noise, no decay can be read.
 
 
@@ -79,6 +81,28 @@ def colouring_db(responses: Tensor, rate: int) -> Tensor:
     return levels - levels.nanmean(-1, keepdim=True)
 
 
+def noise_floor_start(response: Tensor, rate: int) -> int:
+    """The sample at which the decay has come within 3 dB of a steady floor, or else the length."""
+    block = round(_BLOCK_S * rate)
+    power = _block_powers(response.double().square().numpy(), block)
+    if len(power) <= _LEAST_FLOOR_BLOCKS:
+        return len(response)
+    # A late echo stands out of the floor. So does a click in the noise, but it is weaker.
+    loud = np.flatnonzero(power > max(10 * np.median(power[len(power) // 2 :]), power.max() / 1e3))
+    for start in range(loud[-1] + 1 if len(loud) else len(power), len(power) - _LEAST_FLOOR_BLOCKS):
+        floor = np.median(power[start:])
+        if power[start] <= 2 * floor:
+            early, late, _faded = np.array_split(power[start:], 3)
+            allowed = 10 ** (_STEADY_DB_PER_S * len(early) * _BLOCK_S / 10)
+            steady = 0 < np.median(early) < allowed * np.median(late)
+            return start * block if steady else len(response)
+    return len(response)
+
+
+def _block_powers(power: NDArray[np.float64], block: int) -> NDArray[np.float64]:
+    return np.asarray(power[: len(power) // block * block].reshape(-1, block).mean(1))
+
+
 def octave_bands(samples: NDArray[np.float64], rate: int) -> list[NDArray[np.float64]]:
     """The signal in each octave; silence in those that the rate cannot hold."""
     return [
@@ -105,7 +129,7 @@ def _decay_curve_db(band: NDArray[np.float64], rate: int) -> NDArray[np.float64]
     power = np.trim_zeros(band.astype(np.float32) ** 2, "b").astype(np.float64)
     block = round(_BLOCK_S * rate)
     if len(power) >= 10 * block:
-        blocks = power[: len(power) // block * block].reshape(-1, block).mean(1)
+        blocks = _block_powers(power, block)
         floor = blocks[-(len(blocks) // 10) :].mean()
         if blocks.max() < _LEAST_RANGE * floor:
             return np.empty(0)

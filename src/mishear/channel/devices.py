@@ -17,6 +17,7 @@ from mishear.channel.rooms.base import unit_energy
 from mishear.channel.steps import at_energy_of, with_noise
 from mishear.errors import InputError
 from mishear.inputs.audio import load_audio
+from mishear.inputs.columns import channel_in
 
 MAX_BACKGROUND_S = 600.0
 _LOW_CUT_HZ = (30.0, 550.0)
@@ -113,7 +114,7 @@ class BackgroundNoise:
 
     def __init__(self, source: Path, rate: int, snr_db: Span) -> None:
         self.snr_db = snr_db
-        self.recordings = [_recording(path, rate) for path, _ in listed_audio(source)]
+        self.recordings = [_recording(*listed, rate) for listed in listed_audio(source)]
 
     def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
         noise = torch.stack([self._stretch(copies.shape[1], generator) for _ in copies])
@@ -127,8 +128,9 @@ class BackgroundNoise:
         return stretch / stretch.square().mean().sqrt().clamp(min=1e-6)
 
 
-def _recording(path: Path, rate: int) -> Tensor:
-    samples = torch.tensor(load_audio(path, max_s=MAX_BACKGROUND_S).resampled(rate).samples)
+def _recording(path: Path, row: dict[str, str], rate: int) -> Tensor:
+    audio = load_audio(path, max_s=MAX_BACKGROUND_S, channel=channel_in(row))
+    samples = torch.tensor(audio.resampled(rate).samples)
     if not samples.any():
         raise InputError(f"{path} is silent, so it is no background noise")
     return samples

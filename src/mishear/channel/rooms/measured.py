@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from mishear.channel.acoustics import onsets
+from mishear.channel.acoustics import noise_floor_start, onsets
 from mishear.channel.listing import listed_audio
 from mishear.channel.rooms.base import (
     MAX_RESPONSE_S,
@@ -20,6 +20,7 @@ from mishear.channel.rooms.base import (
 )
 from mishear.errors import InputError
 from mishear.inputs.audio import Audio, decode_audio
+from mishear.inputs.columns import channel_in
 from mishear.inputs.decoding import Encoded
 from mishear.inputs.folders import AUDIO_SUFFIXES
 from mishear.inputs.notices import shown
@@ -58,30 +59,37 @@ class MeasuredRooms:
 
 def load_measured(source: Path, rate: int) -> MeasuredRooms:
     """The responses in a file, under a folder, or in the files that a CSV file lists."""
-    responses, rooms, digests = [], [], []
-    for path, room in listed_audio(source, RESPONSE_SUFFIXES):
-        for name, audio in _read_responses(path):
-            responses.append(prepared(torch.tensor(audio.resampled(rate).samples), rate, name))
-            _check_decay(responses[-1], rate, name)
-            rooms.append(str(path) if path.suffix.lower() == ".sofa" else room)
+    responses, rooms, digests, noisy = [], [], [], 0
+    for path, row in listed_audio(source, RESPONSE_SUFFIXES):
+        channel = channel_in(row)
+        for name, audio in _read_responses(path, channel):
+            response = prepared(torch.tensor(audio.resampled(rate).samples), rate, name)
+            # A recording's noise would act as reverberation that never ends.
+            if (end := noise_floor_start(response, rate)) < len(response):
+                response, noisy = unit_energy(response[:end]), noisy + 1
+            _check_decay(response, rate, name)
+            responses.append(response)
+            rooms.append(str(path) if path.suffix.lower() == ".sofa" else row.get("room", ""))
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
+        digests.append(str(channel or "").encode())
     if not responses:
         raise InputError(f"every response in {shown(source)} is silent")
     identity = {
         "name": "measured",
         "responses": len(responses),
         "sha256": hashlib.sha256(b"".join(digests)).hexdigest(),
+        **({"cut_at_noise_floor": noisy} if noisy else {}),
     }
     return MeasuredRooms(rate, responses, rooms, identity)
 
 
-def _read_responses(path: Path) -> Iterator[tuple[str, Audio]]:
+def _read_responses(path: Path, channel: int | None) -> Iterator[tuple[str, Audio]]:
     if path.suffix.lower() == ".sofa":
-        yield from read_sofa(path, MAX_RESPONSE_S)
+        yield from read_sofa(path, MAX_RESPONSE_S, channel)
         return
     # Not load_audio: a response's level means nothing, so it may exceed full scale.
-    yield shown(path), decode_audio(Encoded.at(path), max_s=MAX_RESPONSE_S)
+    yield shown(path), decode_audio(Encoded.at(path), max_s=MAX_RESPONSE_S, channel=channel)
 
 
 def _check_decay(response: Tensor, rate: int, name: str) -> None:
