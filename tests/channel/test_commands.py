@@ -102,3 +102,14 @@ def test_a_trained_network_serves_as_rooms_in_its_wider_range(cli, tmp_path):
     assert json.loads(trained.out)["t60_error"] < 0.25
     outcome = cli("rooms", "sample", "--rooms", weights, "--t60", 0.2, 1.4, "-o", tmp_path / "out")
     assert (outcome.status, len(manifest(tmp_path / "out"))) == (0, 10)
+
+
+def test_a_sample_never_replaces_the_responses_that_a_list_names(cli, tmp_path):
+    cli("rooms", "sample", "-n", 1, "-o", tmp_path / "out")
+    before = (tmp_path / "out/room-00001.wav").read_bytes()
+    (tmp_path / "l.csv").write_text("audio\nout/room-00001.wav\n")
+    outcome = cli(
+        "rooms", "sample", "--rooms", tmp_path / "l.csv", "-o", tmp_path / "out", "--force"
+    )
+    assert (outcome.status, "is an input" in outcome.err) == (2, True)
+    assert (tmp_path / "out/room-00001.wav").read_bytes() == before

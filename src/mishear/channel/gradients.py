@@ -9,8 +9,9 @@ from torch.nn.functional import pad
 
 from mishear.channel.base import Step
 from mishear.channel.codecs import fitted
-from mishear.errors import InputError, first_line
+from mishear.errors import InputError
 from mishear.inputs.audio import Audio
+from mishear.inputs.parts import running_part
 from mishear.seeds import stream
 
 _PROBE_DRAWS = 8
@@ -54,18 +55,10 @@ def probe_step(function: Step, what: str, rate: int) -> ProbedStep:
         return torch.as_tensor(function(copies.clone(), generator), dtype=torch.float32)
 
     probe = 0.1 * torch.randn(2, rate, generator=stream(0, "probe"))
-    try:
-        with torch.no_grad():
-            first, *others = (step(probe, stream(draw, "draw")) for draw in range(_PROBE_DRAWS))
-    except Exception as error:
-        raise InputError(
-            f"{what} failed when called as function(copies, generator): {first_line(error)}"
-        ) from error
-    if (
-        first.ndim != 2
-        or len(first) != len(probe)
-        or not (first.numel() and first.isfinite().all())
-    ):
+    with running_part(f"{what}, when called as function(copies, generator),"), torch.no_grad():
+        first, *others = (step(probe, stream(draw, "draw")) for draw in range(_PROBE_DRAWS))
+    batched = first.ndim == 2 and len(first) == len(probe) and first.numel()
+    if not (batched and first.isfinite().all()):
         raise InputError(f"{what} must return finite audio as [copies, samples]")
     return ProbedStep(
         step if _has_gradient(step, probe) else straight_through(step),

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from mishear.cli.options import Force, Json, Rooms, Seed
 from mishear.cli.output import note, print_json, say
 from mishear.errors import InputError
-from mishear.storage.files import check_writable, write_atomically
+from mishear.storage.files import check_not_an_input, check_writable, write_atomically
 
 if TYPE_CHECKING:
     from mishear.channel.rooms.geometry import RoomRange
@@ -63,7 +63,7 @@ def sample(
         raise InputError(f"--t60 and --recipe steer generators; {rooms} has its own T60")
     if isinstance(source, MeasuredRooms):
         _check_apart(output, Path(rooms))
-    _prepare_folder(output, force)
+    _prepare_folder(output, force, rooms)
     rows = []
     for number, (response, row) in enumerate(sample_responses(source, count, stream(seed)), 1):
         name = f"room-{number:05d}.wav"
@@ -171,22 +171,16 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a room network on pyroomacoustics, for --rooms FILE.safetensors."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from mishear.channel.rooms.training import TRAINING_RANGE, accuracy, covering, train_network
+    from mishear.cli.run_output import progress_bar
+    from mishear.experiments.progress import RunProgress
     from mishear.seeds import stream
 
     _check_output(output, ".safetensors", force)
-    ranges, console = covering(_ranges(TRAINING_RANGE, recipe, t60)), Console(stderr=True)
-    note(f"Simulating {count} rooms, then training for {steps} steps")
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("")
-
-        def progress(stage: str, done: int, total: int) -> None:
-            bar.update(task, description=stage, completed=done, total=total)
-
-        network = train_network(ranges, count, steps, stream(seed, "train"), progress)
+    ranges = covering(_ranges(TRAINING_RANGE, recipe, t60))
+    with progress_bar() as show:
+        draws = stream(seed, "train")
+        network = train_network(ranges, count, steps, draws, lambda *now: show(RunProgress(*now)))
     write_atomically(output, network.to_bytes(ranges))
     found = accuracy(network, ranges, min(_TEST_ROOMS, count), stream(seed, "test"))
     if as_json:
@@ -220,11 +214,12 @@ def _check_apart(folder: Path, source: Path) -> None:
         raise InputError(f"{folder} is among the input: write the sample to another folder")
 
 
-def _prepare_folder(folder: Path, force: bool) -> None:
+def _prepare_folder(folder: Path, force: bool, source: str) -> None:
     """Make the folder. An earlier sample goes whole, as --rooms would read what was left of it."""
     folder.mkdir(parents=True, exist_ok=True)
     earlier = list(folder.glob(_SAMPLE_NAMES))
     for path in (folder / "manifest.csv", *earlier):
+        check_not_an_input(path, [source])
         check_writable(path, force=force)
     for path in earlier:
         path.unlink()

@@ -8,7 +8,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -18,8 +18,8 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from mishear.errors import InputError, first_line
-from mishear.inputs.notices import say_once, shown
+from mishear.errors import InputError
+from mishear.inputs.notices import named_errors, say_once, shown
 
 _BLOCK_FRAMES = 1 << 16
 _COMPRESSED = ("FLAC", "OGG", "MP3")
@@ -126,16 +126,12 @@ class Encoded:
             ) as container,
         ):
             if not container.streams.audio:
-                raise InputError(f"{self.name} holds no audio")
+                raise InputError("it holds none")
             yield container.streams.audio[0]
 
-    @contextmanager
-    def _named_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, soundfile.LibsndfileError, OSError) as error:
-            cause = getattr(error, "strerror", None) or first_line(error)
-            raise InputError(f"cannot read {self.name} as audio: {cause}") from error
+    def _named_errors(self) -> AbstractContextManager[None]:
+        faults = av.FFmpegError, soundfile.LibsndfileError, OSError
+        return named_errors(f"cannot read {self.name} as audio", *faults)
 
 
 class _ForFfmpeg:
@@ -177,9 +173,8 @@ def _decoded_blocks(track: Any, start_s: float, name: str) -> Iterator[Block]:
         converter = av.AudioResampler("flt", layout, rate, frame_size=_BLOCK_FRAMES)
         for frame in itertools.chain(alike, [None]):
             for converted in converter.resample(frame):
-                block = np.asarray(converted.to_ndarray(), np.float32).reshape(
-                    converted.samples, -1
-                )
+                block = np.asarray(converted.to_ndarray(), np.float32)
+                block = block.reshape(converted.samples, -1)
                 if skip < len(block):
                     yield Block(block[max(skip, 0) :], rate)
                 skip -= len(block)
@@ -199,6 +194,6 @@ def _frames(track: Any, name: str) -> Iterator[Any]:
         except av.InvalidDataError:
             damaged += 1
     if damaged > 1 + _MOST_DAMAGED_SHARE * packets:
-        raise InputError(f"cannot read {name} as audio: {damaged} of its packets are damaged")
+        raise InputError(f"{damaged} of its packets are damaged")
     if damaged and packets > damaged + 1:
         say_once(f"{name}: left out {damaged} of {packets} packets, which hold no valid audio")

@@ -24,8 +24,9 @@ def say_once(message: str) -> None:
 @contextmanager
 def named_errors(place: str, *foreign: type[Exception]) -> Iterator[None]:
     """Put `place` before the message of an input's fault, or of a library's `foreign` error."""
+    faults: tuple[type[Exception], ...] = (InputError, *foreign)
     try:
         yield
-    except (InputError, *foreign) as error:
+    except faults as error:
         kind = type(error) if isinstance(error, InputError) else InputError
         raise kind(f"{place}: {getattr(error, 'strerror', None) or first_line(error)}") from error

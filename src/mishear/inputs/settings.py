@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mishear.errors import InputError
+from mishear.inputs.notices import named_errors
 
 
 class Settings(BaseModel):
@@ -41,7 +42,5 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    try:
+    with named_errors(f"cannot read {path} as UTF-8 TOML", OSError, ValueError):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path} as UTF-8 TOML: {error}") from error

@@ -1,3 +1,1 @@
 """Playing examples through the user's own loudspeaker and microphone, and measuring the room."""
-
-__all__: list[str] = []

@@ -1,13 +1,11 @@
 """The over-the-air test: play an example, keep each recording, and have the judge read it."""
 
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from mishear.errors import InputError
@@ -19,7 +17,7 @@ from mishear.overair.card import Card
 from mishear.overair.examples import Example
 from mishear.overair.store import MAX_PLAYS, Play, folder_name, read_play, recording_path
 from mishear.overair.takes import DEFAULT_GAIN_DB, BadTakeError, check_gain, record
-from mishear.storage.files import write_atomically
+from mishear.storage.files import locked, write_atomically
 from mishear.verdicts.judge import check, verdict_model
 
 TAIL_S = 0.8
@@ -57,7 +55,8 @@ class Position:
         sha256 = audio.sha256()
         folder = self._folder(model, example, sha256)
         plays = []
-        with _alone_in(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder / ".lock", f"another command is recording into {folder}"):
             for number in range(1, self.plays + 1):
                 path = recording_path(folder, number)
                 verdict = path.with_suffix(".json")
@@ -138,13 +137,3 @@ def _judged(model: Recogniser, example: Example, path: Path) -> dict[str, Any]:
         "exact": verdict.success,
         "level_db": ratio_db(float(recording.samples.var()), 1.0),
     }
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(folder / ".lock", timeout=0):
-            yield
-    except filelock.Timeout as error:
-        raise InputError(f"another command is recording into {folder}") from error

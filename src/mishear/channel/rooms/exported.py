@@ -1,6 +1,5 @@
 """A user's own network with FAST-RIR's ten inputs, exported to ONNX, a format that runs no code."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,9 @@ from torch import Generator, Tensor
 
 from mishear.channel.rooms.generated import GeneratedRooms
 from mishear.channel.rooms.geometry import Geometry, RoomRange
-from mishear.errors import InputError, first_line, import_extra
+from mishear.errors import InputError, import_extra
+from mishear.inputs.notices import named_errors
+from mishear.storage.files import file_sha256
 
 NETWORK_RATE = 16_000
 _FAST_RIR_SAMPLES = 4096
@@ -26,10 +27,9 @@ class ExportedNetwork:
         options.log_severity_level = _FATAL_ONLY
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self.path = path
-        try:
+        # The runtime's errors share no narrower base.
+        with named_errors(f"cannot load {path} as ONNX", Exception):
             self.session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # The runtime's errors share no narrower base.
-            raise InputError(f"cannot load {path} as ONNX: {first_line(error)}") from error
         inputs = self.session.get_inputs()
         if len(inputs) != 1 or inputs[0].shape[1:] != [10]:
             raise InputError(f"{path} must have one input, of shape [batch, 10]")
@@ -58,19 +58,16 @@ class ExportedNetwork:
         return torch.tensor(responses)
 
     def _run(self, inputs: Tensor) -> np.ndarray:
-        try:
+        with named_errors(f"cannot run {self.path}", Exception):
             output = self.session.run(None, {self.input.name: inputs.numpy()})[0]
             return output.astype(np.float32).reshape(len(inputs), -1)
-        except Exception as error:
-            raise InputError(f"cannot run {self.path}: {first_line(error)}") from error
 
 
 def exported_rooms(path: Path, rate: int, ranges: RoomRange) -> GeneratedRooms:
     network = ExportedNetwork(path)
-    # torch.onnx.export keeps large weights in a second file.
-    files = [file for file in (path, path.with_name(f"{path.name}.data")) if file.is_file()]
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    identity = {"name": "exported", "sha256": digest}
+    identity = {"name": "exported", "sha256": file_sha256(path)}
+    if (weights := path.with_name(f"{path.name}.data")).is_file():  # As torch.onnx.export writes.
+        identity["data_sha256"] = file_sha256(weights)
     if network.corrects_t60:
         identity["t60_correction"] = "fast-rir"
     rooms = GeneratedRooms(rate, ranges, network, identity)

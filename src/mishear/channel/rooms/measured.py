@@ -1,7 +1,7 @@
 """Measured responses, of rooms or of devices, and pools of responses drawn once."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from mishear.inputs.decoding import Encoded
 from mishear.inputs.folders import AUDIO_SUFFIXES
 from mishear.inputs.notices import shown
 from mishear.inputs.sofa import read_sofa
+from mishear.storage.files import file_sha256
 
 RESPONSE_SUFFIXES = AUDIO_SUFFIXES | {".sofa"}
 _LEAD_IN_S = 0.005
@@ -70,9 +71,7 @@ def load_measured(source: Path, rate: int) -> MeasuredRooms:
             _check_decay(response, rate, name)
             responses.append(response)
             rooms.append(str(path) if path.suffix.lower() == ".sofa" else row.get("room", ""))
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").digest())
-        digests.append(str(channel or "").encode())
+        digests.append(bytes.fromhex(file_sha256(path)) + str(channel or "").encode())
     if not responses:
         raise InputError(f"every response in {shown(source)} is silent")
     identity = {
@@ -84,12 +83,11 @@ def load_measured(source: Path, rate: int) -> MeasuredRooms:
     return MeasuredRooms(rate, responses, rooms, identity)
 
 
-def _read_responses(path: Path, channel: int | None) -> Iterator[tuple[str, Audio]]:
+def _read_responses(path: Path, channel: int | None) -> Iterable[tuple[str, Audio]]:
     if path.suffix.lower() == ".sofa":
-        yield from read_sofa(path, MAX_RESPONSE_S, channel)
-        return
+        return read_sofa(path, MAX_RESPONSE_S, channel)
     # Not load_audio: a response's level means nothing, so it may exceed full scale.
-    yield shown(path), decode_audio(Encoded.at(path), max_s=MAX_RESPONSE_S, channel=channel)
+    return [(shown(path), decode_audio(Encoded.at(path), max_s=MAX_RESPONSE_S, channel=channel))]
 
 
 def _check_decay(response: Tensor, rate: int, name: str) -> None:

@@ -1,6 +1,5 @@
 """A small network that predicts a room's reverberation, band by band, over an exact direct path."""
 
-import hashlib
 import json
 from pathlib import Path
 
@@ -15,8 +14,9 @@ from mishear.channel.filters import BANDS_HZ, band_weights, frame_times_s, shape
 from mishear.channel.rooms.generated import GeneratedRooms
 from mishear.channel.rooms.geometry import SOUND_M_PER_S, Geometry, RoomRange
 from mishear.channel.rooms.physical import band_decay, decay, diffuse_power, image_sources, pulses
-from mishear.errors import InputError, first_line
-from mishear.storage.files import check_format
+from mishear.errors import InputError
+from mishear.inputs.notices import named_errors
+from mishear.storage.files import check_format, file_sha256
 
 FORMAT = 1
 SHIPPED_WEIGHTS = Path(__file__).with_name("neural.safetensors")
@@ -120,16 +120,17 @@ def neural_rooms(path: Path, rate: int, ranges: RoomRange) -> GeneratedRooms:
                 f"the room network knows {key} from {least:g} to {most:g}, not {low:g} to "
                 f"{high:g}: narrow the range, or train another with mishear rooms train"
             )
-    identity = {"name": "neural", "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    identity = {"name": "neural", "sha256": file_sha256(path)}
     return GeneratedRooms(rate, ranges, network, identity)
 
 
 def _load(path: Path) -> tuple[RoomNetwork, RoomRange]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("mishear", "{}"))
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot read {path} as a room network: {first_line(error)}") from error
+    faults = OSError, ValueError, safetensors.SafetensorError
+    with (
+        named_errors(f"cannot read {path} as a room network", *faults),
+        safetensors.safe_open(path, "pt") as file,
+    ):
+        header = json.loads((file.metadata() or {}).get("mishear", "{}"))
     check_format(header.get("format") if isinstance(header, dict) else None, FORMAT, path)
     weights = {key: value.float() for key, value in safetensors.torch.load_file(path).items()}
     shapes = {key: value.shape for key, value in weights.items() if value.isfinite().all()}

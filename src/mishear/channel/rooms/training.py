@@ -58,7 +58,7 @@ def train_network(
     examples = []
     for room, response in reference_rooms(ranges, rooms, generator):
         examples.append(_example(room, response))
-        progress("Simulating rooms", len(examples), rooms)
+        progress("rooms simulated", len(examples), rooms)
     columns = [torch.cat(column) for column in zip(*examples, strict=True)]
 
     network = RoomNetwork.untrained(generator)
@@ -71,7 +71,7 @@ def train_network(
         _loss(network, *(column[batch] for column in columns)).backward()
         optimiser.step()
         schedule.step()
-        progress("Training", step + 1, steps)
+        progress("steps", step + 1, steps)
     return RoomNetwork({key: weight.detach() for key, weight in network.weights.items()})
 
 
