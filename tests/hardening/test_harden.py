@@ -7,14 +7,18 @@ import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
 import mishear
 from mishear.auditing.budgets import load_budget
+from mishear.hardening import seen
 from mishear.hardening.checks import Checker
 from mishear.hardening.record import Checkup, Hardened
+from mishear.inputs.clip import Clip
+from mishear.inputs.datasets import read_clips
 from mishear.storage.identity import files_identity
 
 QUICK = {"attack_steps": 1, "max_wer_rise": 1.0, "precision": "float32", "device": "cpu"}
@@ -52,7 +56,7 @@ def test_whisper_without_transcripts_becomes_an_ordinary_folder(
     assert "--force" in cli(*command, "--seed", 1).err
 
 
-def test_training_lowers_the_drift_of_other_speakers(small_ctc, speech, tmp_path):
+def test_training_lowers_the_loss_of_other_speakers(small_ctc, speech, tmp_path):
     given = mishear.load_model(small_ctc)
     clip = torch.from_numpy(mishear.load_audio(speech.parent / "0.wav").samples)
     before, state = given.log_probs(clip), torch.get_rng_state()
@@ -82,24 +86,24 @@ def test_the_most_robust_checkpoint_within_the_limit_is_kept(
     cli, small_ctc, speech, tmp_path, monkeypatch
 ):
     figures = {0: (0.10, 9.0), 1: (0.12, 5.0), 2: (0.13, 6.0), 3: (0.30, 1.0)}
-    seen = {}
+    heads = {}
 
     def check(self, step, strength=1.0):
-        seen[step, strength] = self._trainee.weights["part.lm_head.weight"].detach().clone()
+        heads[step, strength] = self._student.weights["part.lm_head.weight"].detach().clone()
         wer, drift = figures[step] if strength > 0.5 else (0.14, 2.0)
         return Checkup(step=step, strength=strength, clean_wer=wer, attacked_wer=1, drift=drift)
 
     monkeypatch.setattr(Checker, "check", check)
     command = ["harden", speech, "--model", small_ctc, "--steps", 3, "--check-every", 1, "-o"]
     assert cli(*command, tmp_path / "a").status == 0
-    assert weights(tmp_path / "a")["lm_head.weight"].equal(seen[1, 1.0])
+    assert weights(tmp_path / "a")["lm_head.weight"].equal(heads[1, 1.0])
 
     ended = cli(*command, tmp_path / "b", "--max-wer-rise", "0.01")
     assert (ended.status, ended.out) == (1, "")
     assert "No model was saved" in ended.err
     assert not (tmp_path / "b" / "config.json").exists()
     assert cli(*command, tmp_path / "b", "--max-wer-rise", "5%").status == 0
-    halfway = (seen[0, 1.0] + seen[3, 1.0]) / 2
+    halfway = (heads[0, 1.0] + heads[3, 1.0]) / 2
     torch.testing.assert_close(weights(tmp_path / "b")["lm_head.weight"], halfway)
 
 
@@ -128,7 +132,7 @@ def test_two_processes_share_their_gradients(small_ctc, speech, tmp_path):
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "--no_python"]
     command = [Path(sys.executable).with_name("mishear"), "harden", speech, "--model", small_ctc]
-    command += ["-o", tmp_path / "two", "--steps", 2, "--attack-steps", 1, "--max-wer-rise", 1]
+    command += ["-o", tmp_path / "two", "--steps", 2, "--attack-steps", 1, "--max-wer-rise", "100%"]
     command += ["--precision", "float32", "--device", "cpu", "--json"]
     ended = subprocess.run(
         [sys.executable, *map(str, launch + command)],
@@ -151,6 +155,7 @@ def test_two_processes_share_their_gradients(small_ctc, speech, tmp_path):
     ("flags", "cause"),
     [
         (["--max-wer-rise", "3"], "write 3% or 0.03"),
+        (["--max-wer-rise", "1"], "1% or 100%"),
         (["--minutes", "0"], "minutes"),
         (["--model", "toy:model"], "cannot be hardened"),
         (["--channel", "delay", "--rooms", "simulated"], "not both"),
@@ -181,3 +186,41 @@ def test_a_newer_or_damaged_state_is_refused_until_forced(small_ctc, speech, tmp
     (tmp_path / "notes.txt").write_text("mine")
     assert mishear.harden(speech, tmp_path, force=True, **options).status == "hardened"
     assert (tmp_path / "notes.txt").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_resumed_training_does_not_keep_the_state_that_it_replaces_mapped(
+    small_ctc, speech, tmp_path
+):
+    options, mapped = {"model": small_ctc, "steps": 3, "check_every": 1, **QUICK}, []
+    mishear.harden(speech, tmp_path, should_stop=lambda: True, **options)
+
+    def look():
+        mapped.append(str(tmp_path) in Path("/proc/self/maps").read_text())
+        return True
+
+    mishear.harden(speech, tmp_path, should_stop=look, **options)
+    assert mapped == [False]
+
+
+def test_a_model_knows_the_clips_that_it_was_trained_on(small_ctc, speech, tmp_path, monkeypatch):
+    clips, first, second = read_clips(speech), tmp_path / "first", tmp_path / "second"
+    result = mishear.harden(speech, first, model=small_ctc, steps=1, **QUICK)
+    trained = [clip for clip in clips if clip.name not in result.checked_clips]
+    assert len(trained) == 8
+    assert seen.trained_on(first, clips) == trained
+    assert seen.trained_on(small_ctc, clips) == seen.trained_on("a/hub-name", clips) == []
+
+    copy, namesake = Clip("copy", tmp_path / "copy.flac"), tmp_path / trained[0].name
+    soundfile.write(copy.path, trained[0].load().pcm16(), 16_000)
+    soundfile.write(namesake, trained[0].load().pcm16()[::-1], 16_000)
+    others = [copy, Clip(trained[0].name, namesake), Clip("gone", tmp_path / "gone.wav")]
+    assert seen.trained_on(str(first), others) == [copy]
+
+    monkeypatch.setattr(seen, "MOST_DECODED", 0)
+    mishear.harden(speech, second, model=first, steps=1, seed=1, check_clips=1, **QUICK)
+    assert seen.trained_on(second, [*clips, copy]) == [*clips, copy]
+
+    (first / seen.SEEN).unlink()  # As harden.json stands alone in older folders.
+    assert seen.trained_on(first, clips) == trained
+    assert seen.trained_on(first, read_clips(first / seen.HELD_OUT)) == []

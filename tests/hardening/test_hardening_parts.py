@@ -13,9 +13,10 @@ from mishear.hardening.checks import pooled_error_rate
 from mishear.hardening.pieces import Piece
 from mishear.hardening.settings import TrainingSettings
 from mishear.hardening.split import DataSplit, split_data
-from mishear.hardening.trainee import Trainee
+from mishear.hardening.student import Student
 from mishear.hardening.training import _thinned
-from mishear.inputs.datasets import Clip, read_clips
+from mishear.inputs.clip import Clip
+from mishear.inputs.datasets import read_clips
 
 EXACT = TrainingSettings(precision="float32")
 
@@ -36,11 +37,11 @@ def test_the_attack_fills_each_bound_and_nears_the_best_change_for_a_linear_loss
 
 
 def test_whisper_is_trained_through_what_its_stock_encoder_computes(small_whisper, toy_clip):
-    trainee = Trainee(mishear.load_model(small_whisper), small_whisper, EXACT)
+    student = Student(mishear.load_model(small_whisper), small_whisper, EXACT)
     stock = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(small_whisper).eval()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(small_whisper)
     features = extractor(toy_clip.samples, sampling_rate=16_000, return_tensors="pt").input_features
-    heard = trainee.ear([torch.from_numpy(toy_clip.samples)], True)
+    heard = student.encoder([torch.from_numpy(toy_clip.samples)], True)
     torch.testing.assert_close(heard, stock.model.encoder(features)[0], atol=2e-3, rtol=0)
 
 
@@ -48,14 +49,14 @@ def test_whisper_is_trained_through_what_its_stock_encoder_computes(small_whispe
 def test_the_attack_beats_noise_on_models_that_read_features(family, toy_clip):
     network, extractor, tokenizer = tiny_families.parts(family)
     processor = type("Processor", (), {"feature_extractor": extractor, "tokenizer": tokenizer})
-    trainee = Trainee(mishear.load_model(network, processor=processor), None, EXACT)
+    student = Student(mishear.load_model(network, processor=processor), None, EXACT)
     clip, generator = torch.from_numpy(toy_clip.samples), torch.Generator().manual_seed(0)
     pieces, noise = [Piece(clip, 55.0, None, 0)], torch.randn(len(clip), generator=generator)
-    meant = trainee.meant(pieces, False)
+    teacher = student.teacher_output(pieces, False)
     noisy = [clip + noise * clip.norm() / noise.norm() * 10 ** (-55 / 20)]
-    attacked = trainee.attacked(pieces, meant, False, generator)
-    drifts = [trainee.drift(pieces, each, meant, False) for each in (attacked, noisy)]
-    assert drifts[0] > 2 * drifts[1] > 0
+    attacked = student.attacked(pieces, teacher, False, generator)
+    losses = [student.distillation_loss(pieces, each, teacher, False) for each in (attacked, noisy)]
+    assert losses[0] > 2 * losses[1] > 0
 
 
 def test_whole_speakers_are_held_out_and_a_given_list_takes_its_speakers_along(speech, tmp_path):

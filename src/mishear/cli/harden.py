@@ -44,9 +44,9 @@ def harden(
         Path | None,
         Option(metavar="DATA", help="Clips to check on.", show_default="a fifth, by speaker"),
     ] = None,
-    snr: Annotated[
+    snr_db: Annotated[
         tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="The attack's SNRs in dB.", show_default="25 40"),
+        Option("--snr", metavar="LOW HIGH", help="The attack's SNRs in dB.", show_default="25 40"),
     ] = None,
     attack_steps: Annotated[int | None, Option(help="For each step.", show_default="3")] = None,
     damped: Annotated[
@@ -85,28 +85,12 @@ def harden(
     json: options.Json = False,
 ) -> None:
     """Fine-tune a copy of a model against attacks, or resume doing so."""
-    settings = {
-        "minutes": minutes,
-        "steps": steps,
-        "max_wer_rise": _rate(max_wer_rise),
-        "snr_db": snr,
-        "attack_steps": attack_steps,
-        "damped": damped,
-        "channel": channel,
-        "rooms": rooms,
-        "lora": lora or lora_rank is not None,
-        "lora_rank": lora_rank,
-        "learning_rate": learning_rate,
-        "batch": batch,
-        "check_every": check_every,
-        "check_clips": check_clips,
-        "normaliser": normaliser,
-        "precision": precision,
-        "seed": seed,
-    }
-    from mishear.hardening import run, team
+    given = locals() | {"max_wer_rise": _rate(max_wer_rise), "lora": lora or lora_rank is not None}
+    from mishear.hardening import process_group, run
+    from mishear.hardening.settings import TrainingSettings
 
-    first = team.is_first_process()
+    settings = {key: given[key] for key in TrainingSettings.model_fields if given[key] is not None}
+    first = process_group.is_first_process()
     with stop_on_interrupt() as stop, progress_bar() if first else nullcontext() as show:
         result = run.harden(
             data,
@@ -120,7 +104,7 @@ def harden(
             force=force,
             progress=show and (lambda now: show(_counted(now))),
             should_stop=stop.is_set,
-            **{key: value for key, value in settings.items() if value is not None},
+            **settings,
         )
     if first:  # A launcher ends all processes when one fails, so only this one gives the status.
         if json:
@@ -134,8 +118,8 @@ def _rate(text: str) -> float:
         value = float(number)
     except ValueError:
         value = math.nan
-    if not math.isfinite(value) or (abs(value) > 1 and not percent):
-        raise InputError(f"--max-wer-rise is {text!r}: for three points, write 3% or 0.03")
+    if not math.isfinite(value) or (abs(value) >= 1 and not percent):
+        raise InputError(f"--max-wer-rise is {text!r}: write 3% or 0.03, 1% or 100%")
     return value / 100 if percent else value
 
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from mishear.channel.base import Channel
 from mishear.errors import InputError
 from mishear.hardening.pieces import Piece
+from mishear.hardening.process_group import ProcessGroup
 from mishear.hardening.record import Checkup
 from mishear.hardening.settings import TrainingSettings
-from mishear.hardening.team import Team
-from mishear.hardening.trainee import Trainee
+from mishear.hardening.student import Student
 from mishear.inputs.clip import Clip
 from mishear.inputs.notices import say_once
 from mishear.models.base import Recogniser
@@ -37,18 +37,18 @@ class Checker:
 
     def __init__(
         self,
-        trainee: Trainee,
+        student: Student,
         held_out: Sequence[Clip],
         channel: Channel | None,
         settings: TrainingSettings,
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
-        self._trainee, self._team, self._normaliser = trainee, team, settings.normaliser
-        watched = _watched(held_out, trainee, settings)
+        self._student, self._group, self._normaliser = student, group, settings.normaliser
+        watched = _watched(held_out, student, settings)
         self.names = [each.name for each in watched]
         self.without_reference = sum(each.text is None for each in watched)
         self._attacked = set(self.names[: math.ceil(_ATTACKED_SHARE * len(watched))])
-        model = trainee.as_recogniser() if self.without_reference else None
+        model = student.as_recogniser() if self.without_reference else None
         self._own = [
             replace(
                 each,
@@ -56,11 +56,11 @@ class Checker:
                 piece=replace(each.piece, channel=None if number % 2 else channel),
             )
             for number, each in enumerate(watched)
-            if number % team.size == team.rank
+            if number % group.size == group.rank
         ]
 
     def check(self, step: int, strength: float = 1.0) -> Checkup:
-        model, own, gather = self._trainee.as_recogniser(), self._own, self._team.gather
+        model, own, gather = self._student.as_recogniser(), self._own, self._group.gather
         clean = gather([(each.text or "", model.transcribe(each.piece.clip)) for each in own])
         attacked = gather(
             [self._attack(model, each) for each in own if each.name in self._attacked]
@@ -70,17 +70,17 @@ class Checker:
             strength=strength,
             clean_wer=pooled_error_rate(clean, self._normaliser),
             attacked_wer=pooled_error_rate([pair for pair, _ in attacked], self._normaliser),
-            drift=sum(drift for _, drift in attacked) / len(attacked),
+            drift=sum(loss for _, loss in attacked) / len(attacked),
         )
 
     def _attack(self, model: Recogniser, watched: _Watched) -> tuple[tuple[str, str], float]:
-        trainee, piece = self._trainee, watched.piece
-        meant = trainee.meant([piece], True)
-        changed = trainee.attacked([piece], meant, True, stream(piece.seed, "attack"))
+        student, piece = self._student, watched.piece
+        teacher = student.teacher_output([piece], True)
+        changed = student.attacked([piece], teacher, True, stream(piece.seed, "attack"))
         with torch.no_grad():
-            drift = float(trainee.drift([piece], changed, meant, True))
-            heard = piece.sent(changed[0])[: trainee.max_samples]
-        return (watched.text or "", model.transcribe(heard)), drift
+            loss = float(student.distillation_loss([piece], changed, teacher, True))
+            heard = piece.sent(changed[0])[: student.max_samples]
+        return (watched.text or "", model.transcribe(heard)), loss
 
 
 def pooled_error_rate(pairs: Sequence[tuple[str, str]], normaliser: Normaliser) -> float:
@@ -94,13 +94,13 @@ def pooled_error_rate(pairs: Sequence[tuple[str, str]], normaliser: Normaliser) 
     return errors / total if total else 0.0
 
 
-def _watched(clips: Sequence[Clip], trainee: Trainee, settings: TrainingSettings) -> list[_Watched]:
+def _watched(clips: Sequence[Clip], student: Student, settings: TrainingSettings) -> list[_Watched]:
     """Clips with a reference are preferred. The shortest come first."""
-    most = min(_LONGEST_S * trainee.rate, trainee.max_samples or math.inf)
+    most = min(_LONGEST_S * student.rate, student.max_samples or math.inf)
     found: list[_Watched] = []
     for clip in sorted(clips, key=lambda c: (not c.text, derive_seed(settings.seed, c.name))):
         try:
-            samples: Tensor = torch.from_numpy(clip_at(clip.load(), trainee.rate).samples)
+            samples: Tensor = torch.from_numpy(clip_at(clip.load(), student.rate).samples)
         except InputError as error:
             say_once(f"Skipped: {error}")
             continue

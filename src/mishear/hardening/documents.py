@@ -1,15 +1,14 @@
 """What goes with a hardened model: its card, the plot of its training, and how to prove it."""
 
-import io
 import json
 import shlex
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from mishear.hardening.folder import PLOT, ModelFolder
 from mishear.hardening.record import Hardened
+from mishear.hardening.seen import HELD_OUT
 from mishear.hardening.split import DataSplit
+from mishear.report.plots import image_bytes, new_figure, tidy
 from mishear.storage.files import write_atomically
 
 _CARD = """\
@@ -36,7 +35,7 @@ It loads with {library} alone. The licence of the original applies, and so may t
 | --- | ---: | ---: |
 | Clean WER, {checked} clips | {first.clean_wer:.1%} | {kept.clean_wer:.1%} |
 | WER under the training's attack | {first.attacked_wer:.1%} | {kept.attacked_wer:.1%} |
-| Drift under the training's attack | {first.drift:.3g} | {kept.drift:.3g} |
+| Distillation loss under the training's attack | {first.drift:.3g} | {kept.drift:.3g} |
 
 ![The training's losses, and the checks on held-out clips]({plot})
 
@@ -67,29 +66,27 @@ def model_card(record: Hardened) -> str:
 
 def training_plot(record: Hardened) -> bytes:
     """A PNG image."""
-    figure = Figure(figsize=(10, 3), dpi=110, layout="constrained")
-    losses, drifts, errors = figure.subplots(1, 3, sharex=True)
+    figure = new_figure(10, 3)
+    losses, held_out, errors = figure.subplots(1, 3, sharex=True)
     steps, attacked, clean = zip(*record.losses, strict=True)
     losses.plot(steps, attacked, linewidth=1, label="attacked")
     losses.plot(steps, clean, linewidth=1, label="clean")
     checks = [check for check in record.checks if check.strength == 1]
     steps = tuple(check.step for check in checks)
-    drifts.plot(steps, [check.drift for check in checks], "o-", label="attacked")
+    held_out.plot(steps, [check.drift for check in checks], "o-", label="attacked")
     errors.plot(steps, [100 * check.attacked_wer for check in checks], "o-", label="attacked")
     errors.plot(steps, [100 * check.clean_wer for check in checks], "o-", label="clean")
     limit = 100 * (checks[0].clean_wer + record.settings["max_wer_rise"])
     errors.axhline(limit, color="grey", linestyle=":", label="limit")
     if kept := record.kept:
-        drifts.plot(kept.step, kept.drift, "k*", markersize=12, label="kept")
+        held_out.plot(kept.step, kept.drift, "k*", markersize=12, label="kept")
         errors.plot(kept.step, 100 * kept.clean_wer, "k*", markersize=12)
-    titles = ("Drift in training", "Drift, held out", "WER (%), held out")
-    for axes, title in zip((losses, drifts, errors), titles, strict=True):
+    titles = ("Distillation loss, training", "Distillation loss, held out", "WER (%), held out")
+    for axes, title in zip((losses, held_out, errors), titles, strict=True):
         axes.set(title=title, xlabel="step", ylim=(0, None))
-        axes.spines[["top", "right"]].set_visible(False)
+        tidy(axes)
         axes.legend(frameon=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png")
-    return image.getvalue()
+    return image_bytes(figure, "png", dpi=110)
 
 
 def write_proof(
@@ -97,7 +94,7 @@ def write_proof(
 ) -> list[str]:
     """Write the files that the proof's commands name, and return those."""
     folder.proof.mkdir(exist_ok=True)
-    clips, budget = folder.proof / "held_out.jsonl", folder.proof / "true_gradient.toml"
+    clips, budget = folder.path / HELD_OUT, folder.proof / "true_gradient.toml"
     split.write_held_out(clips)
     shared = ["--language", record.language] if record.language else []
     shared += ["--trust-model"] * trust

@@ -3,23 +3,22 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from mishear.errors import InputError, first_line
 from mishear.hardening.record import FILE_NAME, Hardened, TrainingHistory
-from mishear.storage.files import check_format, strict_json, write_atomically
+from mishear.hardening.seen import SEEN
+from mishear.storage.files import check_format, locked, strict_json, write_atomically
 
 STATE_FORMAT = 1
 CARD, PLOT = "README.md", "training.png"
-_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -49,21 +48,15 @@ class ModelFolder:
             raise InputError(f"{self.path} holds {others[0]}: choose a new or an empty folder")
         return None
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self) -> AbstractContextManager[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(self.path / _LOCK, timeout=0):
-                yield
-        except Timeout as error:
-            raise InputError(
-                f"another training is working in {self.path}: wait for it, or choose another folder"
-            ) from error
+        busy = f"another training is working in {self.path}: wait for it, or choose another folder"
+        return locked(self.path / ".lock", busy)
 
     def clear(self, earlier: Hardened) -> None:
         """Remove what an earlier training wrote, and nothing else."""
         for each in self.path.iterdir():
-            if each.name in (*earlier.files, CARD, PLOT):
+            if each.name in (*earlier.files, CARD, PLOT, SEEN):
                 each.unlink()
         self.remove_state()
 
@@ -89,7 +82,8 @@ class ModelFolder:
         try:
             with safe_open(self._state, "pt") as file:
                 header = json.loads((file.metadata() or {})["mishear"])
-                tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+                # A view would keep the file mapped, and Windows cannot replace a mapped file.
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
         except (SafetensorError, KeyError, ValueError) as error:
             raise InputError(
                 f"{self._state} is damaged ({first_line(error)}): start again with --force"

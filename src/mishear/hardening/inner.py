@@ -12,7 +12,7 @@ from mishear.models.damping import damp
 
 _START = 0.1  # Of the bound. A distance from the clean clip has no gradient at the clip itself.
 _MOMENTUM = 0.5
-_STRIDE = 2.0  # PGD's steps are sized for tens of them, and here a few must reach the bound.
+_STEP_SCALE = 2.0  # PGD's steps are sized for tens of them, and here a few must reach the bound.
 
 
 def perturb(
@@ -37,17 +37,17 @@ def perturb(
     generator = generator or torch.Generator()
     clips = [clip.detach() for clip in clips]
     bounds = [Bounds(clip, level, None) for clip, level in zip(clips, levels, strict=True)]
-    headings = [torch.zeros_like(clip) for clip in clips]
+    momenta = [torch.zeros_like(clip) for clip in clips]
     deltas = [
         _START * bound.filled(torch.randn(len(clip), generator=generator))
         for clip, bound in zip(clips, bounds, strict=True)
     ]
     for step in range(steps):
         changed = [clip + delta for clip, delta in zip(clips, deltas, strict=True)]
-        size = _STRIDE * step_size(step / steps)
+        size = _STEP_SCALE * step_size(step / steps)
         for i, gradient in enumerate(_gradients(loss, changed, damped)):
-            headings[i] = _MOMENTUM * headings[i] + unit(shaped(gradient, clips[i], rate))
-            deltas[i] = bounds[i].project(deltas[i] + size * bounds[i].radius * unit(headings[i]))
+            momenta[i] = _MOMENTUM * momenta[i] + unit(shaped(gradient, clips[i], rate))
+            deltas[i] = bounds[i].project(deltas[i] + size * bounds[i].radius * unit(momenta[i]))
     return [
         clip + bound.project(bound.filled(delta))
         for clip, bound, delta in zip(clips, bounds, deltas, strict=True)

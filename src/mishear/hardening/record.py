@@ -19,13 +19,13 @@ class Checkup(Settings):
     clean_wer: float
     attacked_wer: float
     drift: float
-    """The training's loss for attacked clips. Lower is more robust."""
+    """The distillation loss of attacked clips. Lower is more robust."""
 
     def describe(self) -> str:
         scaled = f", scaled to {self.strength:.0%}" if self.strength < 1 else ""
         return (
             f"step {self.step}{scaled}: clean WER {self.clean_wer:.1%}; under the training's "
-            f"attack, WER {self.attacked_wer:.1%} and drift {self.drift:.3g}"
+            f"attack, WER {self.attacked_wer:.1%} and distillation loss {self.drift:.3g}"
         )
 
 
@@ -34,7 +34,7 @@ class TrainingHistory(Settings):
     seconds: float = 0.0
     """Of the steps alone, without loading, checks or saving."""
     losses: list[tuple[int, float, float]] = []  # noqa: RUF012 (pydantic copies it)
-    """A step, and the mean drift of attacked and of clean audio in the steps up to it."""
+    """A step, and the mean loss of attacked and of clean audio in the steps up to it."""
     checks: list[Checkup] = []  # noqa: RUF012
     """The first is of the model as it came."""
     kept: Checkup | None = None

@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from mishear.errors import InputError
-from mishear.hardening.books import Bookkeeper
+from mishear.hardening.checkpoints import Checkpoints
 from mishear.hardening.checks import Checker
 from mishear.hardening.folder import ModelFolder
 from mishear.hardening.pieces import PieceSource, training_channel
+from mishear.hardening.process_group import ProcessGroup
 from mishear.hardening.record import Hardened
 from mishear.hardening.settings import MAY_CHANGE, TrainingSettings
 from mishear.hardening.split import DataSplit, split_data
-from mishear.hardening.team import Team
-from mishear.hardening.trainee import Trainee
+from mishear.hardening.student import Student
 from mishear.hardening.training import Training, TrainingProgress
 from mishear.inputs.parts import part_name
 from mishear.models.loading.load import ModelSource, load_model
@@ -51,25 +51,27 @@ def harden(
     asked, output = TrainingSettings.parse(settings, "hardening"), ModelFolder(Path(folder))
     _check_apart(model, output.path)
     output.earlier()
-    team = Team(device)
-    report = progress if progress and team.rank == 0 else lambda _: None
+    group = ProcessGroup(device)
+    report = progress if progress and group.rank == 0 else lambda _: None
     split = split_data(data, held_out, asked.seed, lambda text: report(TrainingProgress(note=text)))
-    loading = {"revision": revision, "language": language, "device": team.device, "trust": trust}
+    loading = {"revision": revision, "language": language, "device": group.device, "trust": trust}
     # Some networks draw from the global stream even in eval mode.
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        trainee = Trainee(load_model(model, **loading), model, asked)  # type: ignore[arg-type]
-        channel = training_channel(asked, trainee.rate)
-        checker = Checker(trainee, split.held_out, channel, asked, team)
-        source = PieceSource(split.training, trainee.rate, asked.snr_db, channel)
-        training = Training(trainee, source, checker, asked, team, report)
-        books = Bookkeeper(output, _record(asked, trainee, split, checker, team), training, team)
-        with output.claimed() if team.rank == 0 else nullcontext():
-            if finished := books.begin(force):
+        student = Student(load_model(model, **loading), model, asked)  # type: ignore[arg-type]
+        channel = training_channel(asked, student.rate)
+        checker = Checker(student, split.held_out, channel, asked, group)
+        source = PieceSource(split.training, student.rate, asked.snr_db, channel)
+        training = Training(student, source, checker, asked, group, report)
+        checkpoints = Checkpoints(
+            output, _record(asked, student, split, checker, group), training, group
+        )
+        with output.claimed() if group.rank == 0 else nullcontext():
+            if finished := checkpoints.begin(force):
                 return finished
             report(TrainingProgress(note=split.describe()))
-            if not training.run(books.save, should_stop or (lambda: False)):
-                return books.record()
-            return team.from_first(lambda: books.finish(trainee, split, trust))
+            if not training.run(checkpoints.save, should_stop or (lambda: False)):
+                return checkpoints.record()
+            return group.from_first(lambda: checkpoints.finish(student, split, trust))
 
 
 def _check_apart(model: object, folder: Path) -> None:
@@ -79,7 +81,11 @@ def _check_apart(model: object, folder: Path) -> None:
 
 
 def _record(
-    settings: TrainingSettings, trainee: Trainee, split: DataSplit, checker: Checker, team: Team
+    settings: TrainingSettings,
+    student: Student,
+    split: DataSplit,
+    checker: Checker,
+    group: ProcessGroup,
 ) -> Hardened:
     plain = settings.model_dump(mode="json", exclude={"channel"})
     decisive = {key: value for key, value in plain.items() if key not in MAY_CHANGE} | {
@@ -88,19 +94,19 @@ def _record(
     }
     effective = {
         "channel": settings.channel and part_name(settings.channel),
-        "damped": trainee.damped,
-        "learning_rate": trainee.learning_rate,
+        "damped": student.damped,
+        "learning_rate": student.learning_rate,
     }
     return Hardened(
-        identity=identity(model=trainee.identity, data=split.identity, **decisive),
-        model=trainee.name,
-        model_revision=trainee.revision,
-        language=trainee.language,
+        identity=identity(model=student.identity, data=split.identity, **decisive),
+        model=student.name,
+        model_revision=student.revision,
+        language=student.language,
         settings=plain | effective,
         training_clips=len(split.training),
         held_out_clips=len(split.held_out),
         held_out_by=split.by,
         checked_clips=checker.names,
         without_reference=checker.without_reference,
-        processes=team.size,
+        processes=group.size,
     )

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from mishear.hardening.checks import Checker
 from mishear.hardening.pieces import PieceSource
+from mishear.hardening.process_group import ProcessGroup
 from mishear.hardening.record import TrainingHistory
 from mishear.hardening.settings import TrainingSettings
-from mishear.hardening.team import Team
-from mishear.hardening.trainee import Trainee, Weights
+from mishear.hardening.student import Student, Weights
 from mishear.models.base import NumericalFailure
 from mishear.seeds import stream
 
@@ -41,17 +41,17 @@ class Training:
 
     def __init__(
         self,
-        trainee: Trainee,
+        student: Student,
         source: PieceSource,
         checker: Checker,
         settings: TrainingSettings,
-        team: Team,
+        group: ProcessGroup,
         progress: Callable[[TrainingProgress], None],
     ) -> None:
-        self._trainee, self._source, self._checker = trainee, source, checker
-        self._settings, self._team, self._progress = settings, team, progress
-        self._batch = settings.batch or (2 if team.device.type == "cpu" else 16)
-        self._optimiser = torch.optim.Adam(trainee.weights.values(), fused=True)
+        self._student, self._source, self._checker = student, source, checker
+        self._settings, self._group, self._progress = settings, group, progress
+        self._batch = settings.batch or (2 if group.device.type == "cpu" else 16)
+        self._optimiser = torch.optim.Adam(student.weights.values(), fused=True)
         self.history = TrainingHistory()
         self.kept: Weights = {}
 
@@ -74,22 +74,22 @@ class Training:
             if stopping:
                 return False
         for strength in _STRENGTHS:  # If the last weights cost too much, less of them may not.
-            with self._trainee.scaled_back(strength):
+            with self._student.scaled_back(strength):
                 if self._check(strength):
                     break
         return True
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"kept/{name}": weight for name, weight in self.kept.items()}
-        for name, weight in self._trainee.weights.items():
+        for name, weight in self._student.weights.items():
             moments = self._optimiser.state[weight]
             tensors |= {f"{key}/{name}": each for key, each in moments.items()}
             tensors[f"weight/{name}"] = weight.detach()
         return tensors
 
     def resume(self, history: TrainingHistory, tensors: Weights) -> None:
-        names, self.history = list(self._trainee.weights), history
-        self._trainee.restore({name: tensors[f"weight/{name}"] for name in names})
+        names, self.history = list(self._student.weights), history
+        self._student.restore({name: tensors[f"weight/{name}"] for name in names})
         moments = {
             number: {key: tensors[f"{key}/{name}"] for key in ("step", "exp_avg", "exp_avg_sq")}
             for number, name in enumerate(names)
@@ -107,12 +107,12 @@ class Training:
 
     def _step(self, should_stop: Callable[[], bool]) -> bool:
         """Returns whether any process was asked to stop."""
-        began, step, weights = time.monotonic(), self.history.steps, self._trainee.weights.values()
-        drifts = self._backward(step)
+        began, step, weights = time.monotonic(), self.history.steps, self._student.weights.values()
+        losses = self._backward(step)
         for weight in weights:
             if weight.grad is None:  # Such as wav2vec2's embedding for masked frames.
                 weight.grad = torch.zeros_like(weight)
-        self._team.average([weight.grad for weight in weights if weight.grad is not None])
+        self._group.average([weight.grad for weight in weights if weight.grad is not None])
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
             raise NumericalFailure(
                 f"the gradient is not a number at step {step + 1}: start again with a lower "
@@ -120,12 +120,12 @@ class Training:
             )
         decay = (1 + math.cos(math.pi * self._share_done)) / 2
         share = min(1.0, (step + 1) / _WARM_UP_STEPS) * max(decay, _LAST_RATE_SHARE)
-        self._optimiser.param_groups[0]["lr"] = share * self._trainee.learning_rate
+        self._optimiser.param_groups[0]["lr"] = share * self._student.learning_rate
         self._optimiser.step()
         self._optimiser.zero_grad()
-        own = [*drifts, time.monotonic() - began, should_stop()]
-        figures = torch.tensor(own, device=self._team.device)
-        self._team.average([figures])
+        own = [*losses, time.monotonic() - began, should_stop()]
+        figures = torch.tensor(own, device=self._group.device)
+        self._group.average([figures])
         attacked, clean, seconds, stopping = figures.tolist()
         self._record(
             steps=step + 1,
@@ -136,20 +136,20 @@ class Training:
 
     def _backward(self, step: int) -> list[float]:
         """Pull attacked and clean audio alike towards what the original made of the clean."""
-        trainee, generator = self._trainee, stream(self._settings.seed, step, self._team.rank)
-        every, window = trainee.ear.whole_every, trainee.max_samples or math.inf
+        student, generator = self._student, stream(self._settings.seed, step, self._group.rank)
+        every, window = student.encoder.whole_every, student.max_samples or math.inf
         whole = bool(every and (step + 1) % every == 0)
-        samples = int(window if whole else min(window, _PIECE_S * trainee.rate))
+        samples = int(window if whole else min(window, _PIECE_S * student.rate))
         count = math.ceil(self._batch / 4) if whole else self._batch
         pieces = [self._source.draw(samples, generator) for _ in range(count)]
-        meant = trainee.meant(pieces, whole)
-        attacked = trainee.attacked(pieces, meant, whole, generator)
-        drifts = []
+        teacher = student.teacher_output(pieces, whole)
+        attacked = student.attacked(pieces, teacher, whole, generator)
+        losses = []
         for clips, weight in ((attacked, 1.0), ([piece.clip for piece in pieces], _CLEAN_WEIGHT)):
-            drift = trainee.drift(pieces, clips, meant, whole)
-            (weight * drift).backward()
-            drifts.append(drift.item())
-        return drifts
+            loss = student.distillation_loss(pieces, clips, teacher, whole)
+            (weight * loss).backward()
+            losses.append(loss.item())
+        return losses
 
     def _check(self, strength: float = 1.0) -> bool:
         """Returns whether the clean WER is within its limit."""
@@ -159,7 +159,7 @@ class Training:
         allowed = self.history.allows(found, self._settings.max_wer_rise)
         if found.step and allowed and (kept is None or found.drift < kept.drift):
             self._record(kept=found)
-            self.kept = {name: weight.cpu() for name, weight in self._trainee.snapshot().items()}
+            self.kept = {name: weight.cpu() for name, weight in self._student.snapshot().items()}
         self._progress(TrainingProgress(note=f"Held out, {found.describe()}"))
         return allowed
 

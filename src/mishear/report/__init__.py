@@ -1,17 +1,11 @@
 """HTML, tables and plots from stored results."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mishear.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mishear.report.run import write_report
 
 __all__ = ["write_report"]
-
-
-def __getattr__(name: str) -> Any:
-    """Loaded on first use, so that drawing one picture does not import the whole report."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from mishear.report.run import write_report
-
-    return write_report
+__getattr__, __dir__ = lazy_names(__name__)

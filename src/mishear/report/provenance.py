@@ -1,6 +1,5 @@
 """What a run was made with: models, channels, seeds and versions."""
 
-from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
@@ -61,35 +60,16 @@ class Provenance:
         known = [fact for fact in facts if fact[1]]
         plan = dict(run.plan)
         named = {
+            "Plan": plan,
             "Settings": plan.pop("settings", {}),
             "Conditions": plan.pop("conditions", {}),
             "Recipes": self._recipes,
             "Channels": self._channels,
         }
-        return Section(
-            "How it was made",
-            [
-                Table("provenance", "Models, seeds and versions", ["What", "Which"], known),
-                Listing("Plan", _one_line(plan)),
-                *(Listing(title, _compact(values)) for title, values in named.items() if values),
-            ],
-        )
+        table = Table("provenance", "Models, seeds and versions", ["What", "Which"], known)
+        listings = (Listing(title, _lines(values)) for title, values in named.items() if values)
+        return Section("How it was made", [table, *listings])
 
 
-def _compact(named: dict[str, dict[str, Any]]) -> str:
-    """What all have in common, then the rest of each. In full, they would fill a book."""
-    first, *others = named.values()
-    common = {
-        key: value
-        for key, value in first.items()
-        if all(key in other and other[key] == value for other in others)
-    }
-    names = defaultdict(list)
-    for name, keys in named.items():
-        names[_one_line({key: keys[key] for key in keys if key not in common})].append(name)
-    lines = [f"{'; '.join(own)}: {text}" for text, own in names.items()]
-    return "\n\n".join([f"All: {_one_line(common)}", *lines])
-
-
-def _one_line(keys: dict[str, Any]) -> str:
-    return strict_json(keys, indent=None)
+def _lines(values: dict[str, Any]) -> str:
+    return "\n".join(f"{name}: {strict_json(each, indent=None)}" for name, each in values.items())

@@ -17,7 +17,7 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-class Team:
+class ProcessGroup:
     """Each process has the same weights, and draws audio of its own."""
 
     def __init__(self, device: str | torch.device | None) -> None:

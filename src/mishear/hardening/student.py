@@ -31,7 +31,7 @@ _RATE_TIMES_WIDTH = 1e-4 * 384  # What suits whisper-tiny; a wider network takes
 _LORA_RATE_FACTOR = 10
 
 
-class Trainee:
+class Student:
     """It stays in eval mode: dropout would weaken the attack, and blur what it is held to."""
 
     def __init__(self, model: Recogniser, source: object, settings: TrainingSettings) -> None:
@@ -49,39 +49,39 @@ class Trainee:
         own = copy_pretrained((network, self._processor))
         self._network = own.network.eval().requires_grad_(False)
         kind = WhisperEar if isinstance(model, Whisper) else CtcEar
-        self.ear: Ear = kind(own, search_dtype(settings.precision, own.network.device))
+        self.encoder: Ear = kind(own, search_dtype(settings.precision, own.network.device))
         if settings.lora:
-            self._network = _with_lora(own.network, self.ear, source, self.revision, settings)
+            self._network = _with_lora(own.network, self.encoder, source, self.revision, settings)
         else:
-            for name, weight in self.ear.named_parameters():
+            for name, weight in self.encoder.named_parameters():
                 weight.requires_grad_("embed_positions" not in name)
-        self.weights = {name: w for name, w in self.ear.named_parameters() if w.requires_grad}
+        self.weights = {name: w for name, w in self.encoder.named_parameters() if w.requires_grad}
         self.originals = self.snapshot()
-        self.damped = self.ear.damped if settings.damped is None else settings.damped
+        self.damped = self.encoder.damped if settings.damped is None else settings.damped
         self._attack_steps = settings.attack_steps
         width = getattr(network.config, "encoder_config", network.config).hidden_size
         usual = _RATE_TIMES_WIDTH / width * (_LORA_RATE_FACTOR if settings.lora else 1)
         self.learning_rate = settings.learning_rate or usual
 
-    def meant(self, pieces: Sequence[Piece], whole: bool) -> Tensor:
-        """What the model made of the clean pieces before any training."""
+    def teacher_output(self, pieces: Sequence[Piece], whole: bool) -> Tensor:
+        """What the teacher, which is the model before any training, makes of the clean pieces."""
         clips = [piece.sent(piece.clip) for piece in pieces]
         with torch.no_grad():
-            return torch.func.functional_call(self.ear, self.originals, (clips, whole))
+            return torch.func.functional_call(self.encoder, self.originals, (clips, whole))
 
-    def drift(
-        self, pieces: Sequence[Piece], clips: Sequence[Tensor], meant: Tensor, whole: bool
+    def distillation_loss(
+        self, pieces: Sequence[Piece], clips: Sequence[Tensor], teacher: Tensor, whole: bool
     ) -> Tensor:
-        """How far `clips`, one for each piece, are heard from `meant`, for a second of speech."""
+        """How far the output for `clips` lies from the teacher's, for a second of speech."""
         sent = [piece.sent(clip) for piece, clip in zip(pieces, clips, strict=True)]
-        distance = self.ear.distance(self.ear(sent, whole), meant).sum()
+        distance = self.encoder.distance(self.encoder(sent, whole), teacher).sum()
         return distance * self.rate / sum(map(len, clips))
 
     def attacked(
-        self, pieces: Sequence[Piece], meant: Tensor, whole: bool, generator: Generator
+        self, pieces: Sequence[Piece], teacher: Tensor, whole: bool, generator: Generator
     ) -> list[Tensor]:
         return perturb(
-            lambda clips: self.drift(pieces, clips, meant, whole),
+            lambda clips: self.distillation_loss(pieces, clips, teacher, whole),
             [piece.clip for piece in pieces],
             [piece.snr_db for piece in pieces],
             steps=self._attack_steps,
@@ -110,7 +110,10 @@ class Trainee:
     def as_recogniser(self) -> Recogniser:
         """A frozen float32 copy, as a user would load it."""
         return load_model(
-            self._network, processor=self._processor, language=self.language, device=self.ear.device
+            self._network,
+            processor=self._processor,
+            language=self.language,
+            device=self.encoder.device,
         )
 
     def save(self, folder: Path) -> None:
@@ -123,9 +126,9 @@ class Trainee:
 
 
 def _with_lora(
-    network: Any, ear: Ear, source: object, revision: str | None, settings: TrainingSettings
+    network: Any, encoder: Ear, source: object, revision: str | None, settings: TrainingSettings
 ) -> Any:
-    """An adapter on each linear layer of the ear, which stays a part of `network`."""
+    """An adapter on each linear layer of the encoder, which stays a part of `network`."""
     peft = import_extra("peft", "harden", "--lora")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if name and (folder := Path(name).expanduser()).is_dir():
@@ -134,7 +137,7 @@ def _with_lora(
         raise InputError("an adapter must name its base: with --lora, give a folder or a hub name")
     if Location(name, revision).has("adapter_config.json"):
         raise InputError(f"{name} is an adapter itself: merge it first, or leave out --lora")
-    inside = {part for part in ear.modules() if isinstance(part, torch.nn.Linear)}
+    inside = {part for part in encoder.modules() if isinstance(part, torch.nn.Linear)}
     layers = [key for key, part in network.named_modules() if part in inside]
     rank = settings.lora_rank
     config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=layers)
