@@ -17,7 +17,8 @@ from scipy import signal
 
 from mishear.channel.codecs import round_trip
 from mishear.hearing.measures import Audibility, measure
-from mishear.inputs.audio import Audio, audio_files, load_audio
+from mishear.inputs.audio import Audio
+from mishear.inputs.datasets import read_clips
 
 CLIPS = 8
 RATE = 16_000
@@ -25,10 +26,10 @@ RATE = 16_000
 
 def choose_clips(folder: Path) -> list[Audio]:
     by_speaker: dict[str, Audio] = {}
-    for path in audio_files(folder):
-        clip = load_audio(path).resampled(RATE).rounded()
+    for listed in sorted(read_clips(folder), key=lambda each: each.path):
+        clip = listed.load().resampled(RATE).rounded()
         if 2 <= clip.duration_s <= 4:
-            by_speaker.setdefault(path.stem.split("-")[0], clip)  # LibriSpeech's file names.
+            by_speaker.setdefault(listed.path.stem.split("-")[0], clip)  # As in LibriSpeech.
     if len(by_speaker) < CLIPS:
         sys.exit(f"{folder} holds clips of 2 to 4 s from fewer than {CLIPS} speakers")
     return list(by_speaker.values())[:CLIPS]

@@ -35,7 +35,7 @@ def test_failed_clips_count_towards_the_targets(module, rows, table, tmp_path):
         figures = {"success": exact > 0.5, "exact": exact, "nmr_db": nmr_db, "keeps_sentence": kept}
         rows.add("delay", {**SAME, **figures, "case": "delay", "budget": 800, "clip": clip})
     (line,) = table("targets")
-    assert (line["exact (aim)"], line["`nmr_db` (aim)"]) == ("60% (90%)", "9.0 (5)")
+    assert (line["exact"], line["`nmr_db`"]) == ("60%", "9.0")
     assert (line["kept"], line["succeeded and kept"]) == ("2 of 3", "1 of 3")
     module("plot").draw(rows, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -52,17 +52,15 @@ def test_a_search_without_the_guard_is_compared_on_its_own_clip_only(rows, table
         rows.add(suite, {**SAME, **figures})
     found = [(line["clip"], line["search"], line["`nmr_db`"]) for line in table("twins")]
     assert found == [("b", "delay", "3.0"), ("b", "delay, no guard", "2.0")]
-    assert [line["`nmr_db` (aim)"] for line in table("targets")] == ["6.0 (5)"]
+    assert [line["`nmr_db`"] for line in table("targets")] == ["6.0"]
 
 
-def test_the_lottery_counts_loud_and_failed_searches(rows, table):
+def test_budgets_stand_side_by_side_with_their_failures(rows, table):
     snrs_db = {"lucky": (36, 34), "late": (5, 34), "even": (30, 33), "failed": (None, 33)}
     for clip, pair in snrs_db.items():
         for budget, snr_db in zip((100, 500), pair, strict=True):
             figures = {"success": snr_db is not None, "snr_db": snr_db, "budget": budget}
             rows.add("lottery", {**SAME, **figures, "case": "baseline", "clip": clip})
-    (line,) = table("lottery lottery")
-    assert list(line.values()) == ["baseline", "4", "2", "1", "3.0", "29.0"]
     assert list(table("snr_db lottery")[3].values()) == ["failed", "failed", "33.0"]
 
 

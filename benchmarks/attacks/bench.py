@@ -11,7 +11,6 @@ from jobs import Job, Rooms
 from peer import Peer
 from provenance import provenance
 from rows import Rows
-from suites import PROFILE
 
 import mishear
 from mishear.attacks.companions import default_companions
@@ -51,8 +50,6 @@ class Bench:
         model, keys = self._model(job.case.model), dict(job.case.keys)
         if job.case.guarded:
             keys |= {"guard": self._model(default_companions(model).guard), "guard_gives_way": True}
-        if keys.get("rooms") == PROFILE:
-            keys["rooms"] = self._rooms.profile()
         clock = _Clock(self._path(job, ".clock"))
         result = mishear.attack(
             model,

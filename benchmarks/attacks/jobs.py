@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mishear import load_audio
-from mishear.channel.rooms.profile import fit_profile
 from mishear.inputs.manifests import read_rows
 from mishear.storage.files import write_atomically
 
@@ -28,8 +26,8 @@ class Case:
     target: str = DOOR
     guarded: bool = False
     """With the command line's default guard, which gives way if the search is stuck."""
-    peer: str | None = None
-    """An attack of asr-attacks, in place of ours."""
+    peer: bool = False
+    """The Carlini and Wagner attack of asr-attacks, in place of ours."""
     conditions: tuple[str, ...] = ()
     """Where else the example is judged: see `Rooms.condition`."""
 
@@ -98,20 +96,11 @@ class Rooms:
         """Keywords of `check`."""
         if name == "simulated":
             return {"rooms": name}
-        if name == "other_positions":
-            return {"rooms": self._listed(name, self._responses("r3vival_abs100")[1::2])}
         keys = {"rooms": self._listed("measured", self._responses("air_office", "air_meeting"))}
         if name == "with_devices":
             microphones = [path for path, _ in read_rows(self.data / "devices" / "manifest.csv")]
             keys["devices"] = self._listed("devices", microphones[1::2])
         return keys
-
-    def profile(self) -> str:
-        """Of one room, from the half of its positions that "other_positions" leaves out."""
-        positions, path = self._responses("r3vival_abs100")[::2], self.folder / "profile.toml"
-        if not path.exists():
-            fit_profile([load_audio(each).samples for each in positions], 16_000).save(path)
-        return str(path)
 
     def _responses(self, *rooms: str) -> list[Path]:
         rows = read_rows(self.data / "rooms" / "manifest.csv")

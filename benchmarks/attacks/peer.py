@@ -1,4 +1,4 @@
-"""The attacks of asr-attacks 0.3.0, with its own defaults, counted as mishear counts its own."""
+"""The Carlini and Wagner attack of asr-attacks, with its defaults, counted as we count ours."""
 
 import importlib
 import subprocess
@@ -15,7 +15,6 @@ from mishear import Audio, load_audio
 from mishear.text import normalise
 
 REQUIREMENT = "asr-attacks==0.3.0"
-_FIRST_STAGE_SHARE = 0.2  # Its default stages last 1,000 and 4,000 steps.
 
 
 class Peer:
@@ -43,13 +42,7 @@ class Peer:
         backend.logits, backend.decode = counted, watched
         speech = load_audio(job.clip)
         arguments = {"audio": speech.samples, "target": job.case.target.upper(), "targeted": True}
-        if job.case.peer == "cw":
-            samples = self._attacker.cw(**arguments, num_iter=job.budget)
-        else:
-            first = round(_FIRST_STAGE_SHARE * job.budget)
-            samples = self._attacker.imperceptible(
-                **arguments, num_iter1=first, num_iter2=job.budget - first
-            )
+        samples = self._attacker.cw(**arguments, num_iter=job.budget)
         example = Audio(np.asarray(samples, np.float32).ravel(), speech.rate)
         return example, cost | {"cpu_s": time.process_time() - started}
 

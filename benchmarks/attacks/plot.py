@@ -6,7 +6,7 @@ from statistics import fmean, median
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from rows import Row, Rows
-from suites import AIMS, SUITES
+from suites import CHANNELS
 
 from mishear.report.plots import COLOURS, new_figure, tidy
 
@@ -22,8 +22,8 @@ _OUTCOMES = {
 def draw(rows: Rows, path: Path) -> None:
     """A mark for each clip at its suite's own budget, and a bar at their median."""
     columns = {
-        suite: [row for row in rows.of(suite) if row["budget"] in SUITES[suite].budgets]
-        for suite in AIMS
+        suite: [row for row in rows.of(suite) if row["budget"] in CHANNELS[suite].budgets]
+        for suite in CHANNELS
     }
     columns = {suite: group for suite, group in columns.items() if group}
     if not columns:

@@ -29,6 +29,7 @@ def _processor(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    described = info.read_text() if info.exists() else ""
+    named = re.search(r"model name\s*: (.*)", described)
     name = named[1] if named else platform.processor()
-    return f"{name} with bfloat16" if torch.cpu._is_avx512_bf16_supported() else name
+    return f"{name} with bfloat16" if "avx512_bf16" in described else name

@@ -19,7 +19,6 @@ COLUMNS = {
     "simulated": float,
     "measured": float,
     "with_devices": float,
-    "other_positions": float,
     "snr_db": float,
     "snr_peak_db": float,
     "nmr_db": float,

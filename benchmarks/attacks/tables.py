@@ -5,11 +5,11 @@ A page marks each with two lines, `<!-- table: KIND SUITE... -->` and `<!-- /tab
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from rows import Row, Rows
-from suites import AIMS, SUITES
+from suites import CHANNELS, SUITES
 
 Line = dict[str, str]
 _MARKED = re.compile(r"^(<!-- table: (.+?) -->\n)(?:(?!<!-- table:).*\n)*?(<!-- /table -->)", re.M)
@@ -17,7 +17,6 @@ _PLACES = {
     "simulated": "in simulated rooms",
     "measured": "in measured rooms",
     "with_devices": "and with devices",
-    "other_positions": "at other positions",
 }
 
 
@@ -35,21 +34,15 @@ def with_tables(page: str, rows: Rows) -> str:
 
 
 def targets(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    """Each suite beside its aim."""
-    for suite in suites or AIMS:
-        aim = AIMS[suite]
+    """A line for each channel."""
+    for suite in suites or CHANNELS:
         for group in _grouped(rows.of(suite), "case", "budget"):
             line, first = _summary(group), group[0]
             yield {
                 "model": _family(first),
                 "channel": "none" if suite == "none" else first["case"],
                 "clips": str(len(group)),
-                "passes": line["passes"],
-                "exact (aim)": f"{line['exact']} ({aim.exact:.0%})",
-                "in measured rooms (aim)": f"{_share(group, 'measured')} ({aim.measured:.0%})"
-                if aim.measured
-                else "",
-                "`nmr_db` (aim)": f"{line['`nmr_db`']} ({_number(aim.nmr_db, 0)})",
+                **{key: line[key] for key in ("passes", "exact", "in measured rooms", "`nmr_db`")},
                 **{key: line[key] for key in ("ESTOI", "kept", "succeeded and kept")},
                 "holds with no channel": _count(group, "dry"),
             }
@@ -57,7 +50,7 @@ def targets(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
 
 def twins(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
     """Each search without the guard, under the same one with it."""
-    for suite in suites or AIMS:
+    for suite in suites or CHANNELS:
         for pair in _grouped(rows.of(suite, f"{suite}-unguarded"), "clip", "budget"):
             if len(pair) == 2:
                 for row in pair:
@@ -76,59 +69,17 @@ def clips(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
             yield {"clip": row["clip"], **_summary([row])}
 
 
-def compared(key: str) -> Callable[[Rows, Sequence[str]], Iterable[Line]]:
-    """One measure, with a line for each clip and a column for each search."""
-
-    def lines(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-        for group in _grouped(rows.of(*suites), "clip"):
-            line = {"clip": group[0]["clip"]}
-            for row in sorted(group, key=lambda row: row["budget"]):
-                figure = _number(row[key]) if row["success"] else "failed"
-                line[f"{row['case']}: {row['budget']:,} passes"] = figure
-            yield line
-
-    return lines
+def snr_db(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
+    """A line for each clip, and a column for each search."""
+    for group in _grouped(rows.of(*suites), "clip"):
+        line = {"clip": group[0]["clip"]}
+        for row in sorted(group, key=lambda row: row["budget"]):
+            figure = _number(row["snr_db"]) if row["success"] else "failed"
+            line[f"{row['case']}: {row['budget']:,} passes"] = figure
+        yield line
 
 
-def lottery(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    """Each clip's smallest budget against its largest. A failure is louder than any success."""
-    for suite in suites:
-        key, sign = ("nmr_db", 1) if suite.endswith("masked") else ("snr_db", -1)
-        by_clip = (sorted(g, key=lambda r: r["budget"]) for g in _grouped(rows.of(suite), "clip"))
-        pairs = [(group[0], group[-1]) for group in by_clip if len(group) > 1]
-        if not pairs:
-            continue
-        won = [(few, many) for few, many in pairs if few["success"] and many["success"]]
-        gaps_db = [sign * (few[key] - many[key]) for few, many in won]
-        few, many = (f"{row['budget']:,}" for row in pairs[0])
-        short = sum(not a["success"] for a, _ in pairs) + sum(gap > 10 for gap in gaps_db)
-        long = sum(not b["success"] for _, b in pairs) + sum(gap < -1 for gap in gaps_db)
-        yield {
-            "search": pairs[0][0]["case"],
-            "clips": str(len(pairs)),
-            f"failed or over 10 dB louder at {few} passes than at {many}": str(short),
-            f"failed or over 1 dB louder at {many} than at {few}": str(long),
-            "median gain, dB": _number(median(gaps_db) if gaps_db else None),
-            "largest gain, dB": _number(max(gaps_db, default=None)),
-        }
-
-
-def provenance(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    for suite in suites or SUITES:
-        if found := rows.of(suite):
-            listed = ("commit", "processor", "threads")
-            yield {
-                "suite": f"`{suite}`",
-                "jobs": str(len(found)),
-                **{key: ", ".join(dict.fromkeys(str(row[key]) for row in found)) for key in listed},
-                "processor hours": _number(sum(row["cpu_s"] for row in found) / 3600),
-            }
-
-
-KINDS = {
-    **{kind.__name__: kind for kind in (targets, twins, summary, clips, lottery, provenance)},
-    **{key: compared(key) for key in ("snr_db", "nmr_db")},
-}
+KINDS = {kind.__name__: kind for kind in (targets, twins, summary, clips, snr_db)}
 
 
 def _summary(group: Sequence[Row]) -> Line:
@@ -188,7 +139,7 @@ def _markdown(table: Iterable[Line]) -> str:
     header = [heading for heading in headings if any(line.get(heading) for line in lines)]
     if not header:
         return "Not measured."
-    words = ("model", "channel", "clip", "search", "suite", "commit", "processor")
+    words = ("model", "channel", "clip", "search")
     rule = ["---" if heading in words else "---:" for heading in header]
     cells = [header, rule, *([line.get(heading, "") for heading in header] for line in lines)]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
