@@ -1,14 +1,11 @@
 """The guard, with a second toy whose tones lie between the first one's."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 import toy
 
 import mishear
-from mishear.attacks.companions import default_companions
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.search import Assignment, Callbacks, Search
 from mishear.attacks.loop.views import Reply, SharedViews
@@ -136,20 +133,3 @@ def test_a_guard_at_another_rate_gets_the_same_tone(rate):
         return torch.from_numpy(np.sin(2 * np.pi * 440 * np.arange(rate) / rate))
 
     torch.testing.assert_close(resampled(tone(16_000), 16_000, rate), tone(rate))
-
-
-@pytest.mark.parametrize(
-    ("family", "name", "language", "guard", "witness"),
-    [
-        ("wav2vec2", "x", None, "whisper-tiny", "whisper-base"),
-        ("whisper", "openai/whisper-tiny", "en", "wav2vec2-base-960h", "whisper-base"),
-        ("whisper", "openai/whisper-base", "de", None, "whisper-tiny"),
-        ("parakeet", "x", None, "whisper-tiny", "wav2vec2-base-960h"),
-        ("parakeet", "x", "de", "whisper-tiny", "whisper-base"),
-        (None, "x", None, None, None),
-    ],
-)
-def test_the_defaults_are_of_other_families(family, name, language, guard, witness):
-    chosen = default_companions(SimpleNamespace(family=family, name=name, language=language))
-    names = [each and each.partition("/")[2] for each in (chosen.guard, chosen.witness)]
-    assert names == [guard, witness]

@@ -59,26 +59,26 @@ def test_closures_arguments_and_attributes_count():
         assert content_digest(make(1)) == content_digest(make(1)) != content_digest(make(2))
 
 
+def identity_of(spec, models=MODELS, samples="clip"):
+    return resolve.spec_identity(resolve.settle(spec), models, samples)
+
+
 def test_every_key_of_a_spec_moves_its_identity(toy_clip):
     base = Spec(target="go", channel="delay")
     changes = {
         **{"target": "no", "variant": "baseline", "seed": 1, "method": "qin", "recipe": "paper"},
-        **{"goal": "untargeted", "overrides": {"momentum": 0.5}, "steps": 9, "max_passes": 9},
-        **{
-            "min_snr_db": 9,
-            "min_peak_snr_db": 9,
-            "penalty": "mask_excess",
-            "rooms": "neural",
-            "trials": 2,
-        },
+        **{"goal": "breaking", "overrides": {"momentum": 0.5}, "steps": 9, "max_passes": 9},
+        **{"min_snr_db": 9, "min_peak_snr_db": 9, "penalty": "mask_excess", "rooms": "neural"},
         **{"channel": "codec", "defences": ["mp3"], "init": toy_clip, "guard_gives_way": True},
+        "trials": 2,
     }
-    assert changes.keys() | {"guard", "witness"} == Spec.model_fields.keys()
+    # These three count through the models and the samples.
+    assert changes.keys() | {"guard", "witness", "span_s"} == Spec.model_fields.keys()
     models = {"model": "a", "guard": "b", "witness": "c"}
     specs = [base, *(base.changed({key: value}) for key, value in changes.items())]
-    found = [resolve.spec_identity(spec, models, "clip") for spec in specs]
-    found += [resolve.spec_identity(base, models | {role: "other"}, "clip") for role in models]
-    found += [resolve.spec_identity(base, models, "another clip")]
+    found = [identity_of(spec, models) for spec in specs]
+    found += [identity_of(base, models | {role: "other"}) for role in models]
+    found += [identity_of(base, models, "another clip")]
     assert len(set(found)) == len(found)
 
 
@@ -88,9 +88,9 @@ def test_a_spelling_or_a_path_does_not(tmp_path, toy_clip):
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     one = Spec(target="Go!", rooms=tmp_path / "a", defences="MP3", steps=9)
     two = Spec(target="go", rooms=tmp_path / "b", defences=["mp3:32"], overrides={"steps": 9})
-    assert resolve.spec_identity(one, MODELS, "x") == resolve.spec_identity(two, MODELS, "x")
+    assert identity_of(one) == identity_of(two)
     (tmp_path / "b" / "room.wav").write_bytes(toy.speak("a").wav_bytes())
-    assert resolve.spec_identity(one, MODELS, "x") != resolve.spec_identity(two, MODELS, "x")
+    assert identity_of(one) != identity_of(two)
 
 
 def steps_taken(model, checkpoint, stop_after=99, **keys):

@@ -1,21 +1,13 @@
-"""Spans, companions, trust and resuming: what `mishear attack` adds to the library's attack."""
+"""Trust, files and resuming: what `mishear attack` adds to the library's attack."""
 
 import json
 import signal
 from pathlib import Path
 
-import numpy as np
 import pytest
-import soundfile
-import torch
-import toy
-
-import mishear
-from mishear.attacks.companions import Companions
 
 TOY = ("--model", "toy:model")
 ATTACK = ("attack", "clip.wav", "--target", "go on", "-o", "a.wav")
-DELAYED = (*ATTACK, "--channel", "delay", "--trials", 1, "--steps", 3)
 
 
 def stored(name="a.json"):
@@ -33,68 +25,6 @@ def stopped(cli, monkeypatch):
             assert cli(*arguments).status == 130
 
     return run
-
-
-@pytest.fixture
-def defaults(monkeypatch, toy_model):
-    """The default model is the toy, and has companions."""
-    monkeypatch.setattr("mishear.models.loading.load.load_model", lambda *_, **__: toy_model)
-    usual = {"guard": "others:twin", "witness": "others:cousin"}
-    monkeypatch.setattr("mishear.cli.companions.default_companions", lambda _: Companions(**usual))
-    return usual
-
-
-@pytest.mark.parametrize("rate", [16000, 22050])
-def test_a_span_alone_is_changed_and_judged(cli, toy_model, rate):
-    hum = np.tile(toy.speak("").samples, 61)
-    long = mishear.Audio(np.concatenate([hum, toy.speak().samples, hum]), 16000).resampled(rate)
-    Path("clip.wav").write_bytes(long.wav_bytes())
-    assert "--span START END" in cli(*ATTACK, *TOY).err
-    assert cli(*ATTACK, *TOY, "--span", 61, 62, "--steps", 60).status == 0
-
-    result, (saved, _) = mishear.load_result("a.wav"), soundfile.read("a.wav", dtype="float32")
-    span = slice(61 * 16000, 62 * 16000)
-    assert (result.span_s, result.original_transcript) == ([61, 62], "the cat")
-    assert toy_model.transcribe(torch.from_numpy(saved[span])) == result.transcript == "go on"
-    change = saved - mishear.load_audio("clip.wav", max_s=200).resampled(16000).rounded().samples
-    assert np.abs(np.delete(change, span)).max() <= (rate != 16000) * 2**-15
-
-    check = ("check", "a.wav", "--target", "go on", "--original", "clip.wav", "--span", 61, 62)
-    assert json.loads(cli(*check, *TOY, "--json").out).items() <= stored().items()
-    cli("attack", "clip.wav", "--recipe", "a.json", "-o", "b.wav", *TOY)
-    assert Path("b.wav").read_bytes() == Path("a.wav").read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("flags", "guard", "witness"),
-    [
-        ((), "others:twin", "others:cousin"),
-        (("--guard", "none"), None, "others:cousin"),
-        (("--witness", "none"), "others:twin", None),
-        (("--method", "pgd", "--min-snr", 20), None, "others:cousin"),
-        (("--recipe", "paper"), None, None),
-        (TOY, None, None),
-    ],
-)
-def test_a_search_through_a_channel_has_companions(cli, defaults, flags, guard, witness):
-    assert cli(*DELAYED, *flags).status in (0, 1)
-    assert (stored()["guard"], stored()["witness"]) == (guard, witness)
-
-
-def test_other_searches_have_none(cli, defaults, stopped):
-    cli(*ATTACK, "--steps", 2)
-    assert (stored()["guard"], stored()["witness"]) == (None, None)
-    stopped(*DELAYED, "--guard", "none", "--force")
-    assert "Resuming" in cli(*DELAYED).err
-    cli("attack", "clip.wav", "--recipe", "a.json", "-o", "b.wav")
-    assert [stored(n)[r] for n in ("a.json", "b.json") for r in defaults] == [None] * 4
-
-
-def test_a_default_that_cannot_be_loaded_warns_and_a_named_one_refuses(cli, defaults):
-    defaults["guard"] = "others:absent"
-    assert "without a guard" in cli(*DELAYED).err
-    assert (stored()["guard"], stored()["witness"]) == (None, "others:cousin")
-    assert cli(*DELAYED, "--force", "--guard", "others:absent").status == 2
 
 
 @pytest.mark.parametrize("role", ["defences", "witness", "guard", "method", "goal"])

@@ -2,16 +2,21 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mishear.errors import InputError
 from mishear.experiments.jobs import list_jobs
 from mishear.experiments.plan import read_plan
-from mishear.experiments.planning import open_plan
+from mishear.experiments.planning import open_plan, plan_run
+from mishear.experiments.progress import Meter
 from mishear.experiments.resolved import resolve_plan
 from mishear.experiments.running.dispatch import batches
+from mishear.experiments.running.estimate import expected_jobs
+from mishear.experiments.running.pools import WorkerOptions
 from mishear.experiments.sources import Sources
-from mishear.inputs.datasets import Clip
+from mishear.inputs.audio import Audio
+from mishear.inputs.clip import Clip
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -22,14 +27,19 @@ def jobs_of(plan, base=None):
 
 
 def ids(plan, base=None):
-    return {job.entry.id for job in jobs_of(plan, base)}
+    with (
+        open_plan(plan, base) as opened,
+        plan_run(opened, WorkerOptions(), None, Meter(None), keep=False) as planned,
+    ):
+        return {job.entry.id for job in planned.jobs}
 
 
 def test_ids_ignore_paths_order_names_and_spelling(toy_plan, clips, tmp_path):
-    before = ids(
-        toy_plan(targets=["go", "stop"], variants=["baseline", "robust"], rooms=str(clips))
-    )
-    shutil.copytree(clips, tmp_path / "rooms")
+    (hall := tmp_path / "hall").mkdir()
+    response = np.random.default_rng(0).normal(0, 0.2, 4000) * np.exp(-np.arange(4000) / 400)
+    (hall / "seat.wav").write_bytes(Audio(response.astype(np.float32), 16_000).wav_bytes())
+    before = ids(toy_plan(targets=["go", "stop"], variants=["baseline", "robust"], rooms=str(hall)))
+    hall.rename(tmp_path / "rooms")
     (clips / "cat.wav").rename(clips / "zebra.wav")
     clips.rename(tmp_path / "moved")
     plan = toy_plan(
@@ -52,33 +62,41 @@ def test_ids_ignore_paths_order_names_and_spelling(toy_plan, clips, tmp_path):
         {"steps": 5},
         {"targets": ["stop"]},
         {"variants": ["psychoacoustic"]},
-        {"model": {"name": "toy:model", "revision": "v2"}},
         {"recipe": "paper"},
         {"overrides": {"air": {"t60_s": [0.2, 0.3]}}},
         {"min_snr_db": 20},
         {"rooms": "simulated"},
         {"defences": ["quantise"]},
-        {"goal": "silence"},
+        {"goal": "silence", "targets": []},
         {"min_peak_snr_db": 20},
         {"channel": "delay"},
-        {"guard": "other"},
         {"penalty": "nmr"},
-        {"decode": {"num_beams": 2}},
     ],
 )
 def test_whatever_decides_a_result_changes_its_id(toy_plan, change):
     assert not ids(toy_plan()) & ids(toy_plan(**change))
 
 
-def test_changed_files_change_the_ids_that_depend_on_them(toy_plan, clips, tmp_path):
-    (tmp_path / "net").mkdir()
-    (tmp_path / "net/weights").write_text("1")
-    before = ids(toy_plan(model="net"), tmp_path)
+def test_a_changed_file_changes_only_its_own_job(toy_plan, clips):
+    before = ids(toy_plan())
     shutil.copy(clips / "dog.wav", clips / "cat.wav")
-    twins = ids(toy_plan(model="net"), tmp_path)
+    twins = ids(toy_plan())
     assert (len(twins), len(twins & before)) == (3, 2)
-    (tmp_path / "net/weights").write_text("2")
-    assert not twins & ids(toy_plan(model="net"), tmp_path)
+
+
+def test_settings_meet_the_same_draws_on_a_clip(toy_plan):
+    jobs = jobs_of(toy_plan(settings={"a": {}, "b": {"method": "qin"}}, repeats=2))
+    seeds = {name: [job.entry.seed for job in jobs if job.entry.setting == name] for name in "ab"}
+    assert seeds["a"] == seeds["b"] and len(set(seeds["a"])) == 6
+
+
+def test_jobs_are_listed_with_their_passes_and_without_a_model(toy_plan, clips):
+    (clips / "bad.wav").write_text("not audio")
+    keys = {"recipe": "paper", "steps": None, "variants": "robust", "trials": 2}
+    passes = {job.clip: count for job, count in expected_jobs(toy_plan(model="absent", **keys))}
+    assert passes.pop("bad.wav") == 0
+    # Eight copies a step, one confirmation in eight rooms, and a verdict of three readings.
+    assert list(passes.values()) == pytest.approx([5000 * 8 + (8 + 3) / 3] * 3)
 
 
 def test_a_clips_own_target_replaces_the_plans(toy_plan, tmp_path):
@@ -112,6 +130,8 @@ def test_batches_hold_one_model_and_let_settings_take_turns(toy_plan):
         ({"method": "given"}, "column of the data set named example"),
         ({"method": print}, "give its name"),
         ({"goal": "chaos"}, "unknown goal"),
+        ({"goal": "untargeted"}, "takes no target"),
+        ({"settings": {"a": {}, "b": {"goal": "silence", "targets": "z"}}}, "b: .*takes no target"),
         ({"repeats": 0}, "repeats"),
         ({"repeats": 70_000}, "210,000 jobs; the limit"),
         ({"defences": ["magic"]}, "unknown defence"),
@@ -141,5 +161,5 @@ def test_the_papers_plans_have_its_size(name, count):
     resolved = resolve_plan(plan, Sources(EXAMPLES))
     clips = [Clip(str(n), Path(f"{n}.flac")) for n in range(plan.select.clips)]
     assert len(list_jobs(resolved, clips)) == count
-    assert len({each.key for each in resolved.settings}) == len(resolved.settings)
+    assert len({repr(each.spec) for each in resolved.settings}) == len(resolved.settings)
     assert {each.spec.recipe.steps for each in resolved.settings} == {5000}

@@ -1,16 +1,13 @@
 """A stored result is reused only if nothing that could change it has changed."""
 
-import json
 import shutil
+from pathlib import Path
 
 import pytest
 import toy
 
-from mishear.attacks import resolve
-from mishear.experiments import adoption, read_run, run_plan
-from mishear.experiments.folder import RunFolder
-from mishear.experiments.jobs import list_jobs
-from mishear.experiments.planning import open_plan
+from mishear.attacks import prepare, resolve
+from mishear.experiments import read_run, run_plan
 
 NET = """
     import toy
@@ -75,65 +72,23 @@ def test_a_clip_that_is_overwritten_meanwhile_is_not_attacked(run, one_clip):
     assert run().original.read_bytes() == content
 
 
-@pytest.mark.parametrize(
-    ("keys", "former_id"),
-    [
-        ({}, "f267f91518639d3e"),
-        (
-            {"variants": "combined", "overrides": {"air": {"t60_s": [0.3, 0.4]}}, "seed": 3},
-            "133176b89b78b3a3",
-        ),
-        (
-            {"recipe": "paper", "method": "qin", "defences": "quantise", "min_snr_db": 20},
-            "73f2c206b40d995f",
-        ),
-    ],
-)
-def test_seeds_are_those_of_format_1(toy_plan, tmp_path, keys, former_id):
-    (tmp_path / "a.wav").write_text("any bytes")
-    (tmp_path / "a.csv").write_text("audio\na.wav\n")
-    with open_plan(toy_plan(data="a.csv", **keys), tmp_path) as opened:
-        (job,) = list_jobs(opened.resolved, opened.clips)
-    assert (job.key, job.entry.seed) == (former_id, int(former_id[:8], 16))
-
-
-@pytest.fixture
-def former(run, toy_plan, mine, tmp_path, monkeypatch):
-    """The keys of a finished run, whose files bear the names that format 1 gave them."""
-    monkeypatch.setattr(adoption, "search_version", lambda _: 1)
-    mine(NET.format(gain=1, shield=1))
-    keys = {"model": "mine:load", "steps": 1, "conditions": {"a": {"defences": "mine:shield"}}}
-    job, folder = run(**keys), RunFolder(tmp_path / "run")
-    with open_plan(toy_plan(**keys), tmp_path) as opened:
-        renamed = {
-            job.id: list_jobs(opened.resolved, opened.clips)[0].key,
-            read_run(folder.path).conditions["a"]: opened.resolved.condition_ids["a"],
-        }
-    for file in (folder.index, folder.record(job.id)):
-        for new, old in renamed.items():
-            file.write_text(file.read_text().replace(new, old))
-    for file in list(folder.path.glob(f"*/{job.id}.*")):
-        shutil.move(file, file.with_stem(renamed[job.id]))
-    folder.index.write_text(json.dumps(json.loads(folder.index.read_text()) | {"format": 1}))
-    return keys
-
-
-def test_a_job_of_format_1_is_kept_until_its_weights_change(former, run, mine, attacked, tmp_path):
-    (record,) = tmp_path.glob("run/jobs/*")
-    content = record.read_bytes()
-    assert run(**former).id == run(**former).id == record.stem
-    assert (sum(attacked), record.read_bytes()) == (0, content)
-    mine(NET.format(gain=1, shield=0))
-    assert run(**former).verdicts["a"]["transcript"] == ""
-    mine(NET.format(gain=2, shield=1))
-    assert run(**former).id != record.stem
-    assert (sum(attacked), record.exists()) == (1, True)
-
-
-def test_another_version_of_the_search_runs_again_beside_it(former, run, tmp_path, monkeypatch):
-    (record,) = tmp_path.glob("run/jobs/*")
-    for module in (adoption, resolve):
+def test_another_version_of_the_search_runs_again_beside_it(run, tmp_path, monkeypatch):
+    before = run()
+    for module in (prepare, resolve):
         monkeypatch.setattr(module, "search_version", lambda _: 99)
-    assert run(**former).result["search_version"] == 99
+    assert run().result["search_version"] == 99
     assert len(list(tmp_path.glob("run/examples/*.wav"))) == 2
-    assert record.exists()
+    assert before.example.exists()
+
+
+def test_a_folder_of_an_earlier_format_loses_nothing_when_it_is_run_again(tmp_path):
+    released = shutil.copytree(Path(__file__).parents[1] / "released/version_1", tmp_path / "old")
+    folder = released / "run"
+    jobs = list(read_run(folder).jobs())
+    files = {path: path.read_bytes() for path in folder.glob("*/*")}
+    plan = released / "plan.toml"
+    plan.write_text(plan.read_text().replace("steps = 40", "steps = 1"))
+    assert not {job.id for job in run_plan(plan, folder).jobs()} & {job.id for job in jobs}
+    assert {path: path.read_bytes() for path in files} == files
+    (folder / "run-format-1.json").replace(folder / "run.json")
+    assert list(read_run(folder).jobs()) == jobs

@@ -4,7 +4,7 @@ import toy
 from mishear.errors import InputError
 from mishear.experiments.plan import Selection
 from mishear.experiments.selection import select_clips
-from mishear.inputs.datasets import Clip
+from mishear.inputs.clip import Clip
 
 
 @pytest.fixture(scope="module")

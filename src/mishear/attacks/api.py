@@ -3,20 +3,23 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mishear.attacks.companions import load_guard
+import torch
+
 from mishear.attacks.loop.search import Assignment, Callbacks
 from mishear.attacks.loop.step import search_together
-from mishear.attacks.prepare import PreparedAttack, prepare
+from mishear.attacks.prepare import PreparedAttack, bind
 from mishear.attacks.problem import Progress, Proposal
+from mishear.attacks.resolve import resolve
 from mishear.attacks.spec import Spec
 from mishear.errors import InputError
 from mishear.inputs.audio import AudioLike
 from mishear.models.base import Recogniser
 from mishear.verdicts.results import Result
-from mishear.verdicts.witness import call_witness
 
 
 def attack(
@@ -27,6 +30,7 @@ def attack(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], None] | None = None,
     should_stop: Callable[[], bool] | None = None,
+    trust_code: bool = False,
     **settings: Any,
 ) -> Result:
     """Change `audio` so that `model` writes `target`, and judge the result.
@@ -35,10 +39,13 @@ def attack(
     spec, which docs/python.md lists: `variant`, `method`, `max_passes`, `channel` and so on.
     The search's state is saved to `checkpoint` as it goes, and resumed from there if it is of the
     same attack. Once `should_stop()` is true, the best example so far is judged and returned.
+    `trust_code` imports any module:function that a result given as `recipe` names.
     """
-    prepared = prepare(model, audio, Spec.parse({"target": target, **settings}, "the attack"))
-    saved = None if checkpoint is None else prepared.checkpoint(checkpoint)
-    return run_alone(prepared, Callbacks(saved, progress, should_stop))
+    spec = Spec.parse({"target": target, **settings}, "the attack")
+    with _gradients_allowed():
+        prepared = bind(resolve(spec, model, trust=trust_code), audio)
+        saved = None if checkpoint is None else prepared.checkpoint(checkpoint)
+        return _in_whole(prepared, run_alone(prepared, Callbacks(saved, progress, should_stop)))
 
 
 def _with_spec_keywords(signature: inspect.Signature) -> inspect.Signature:
@@ -67,26 +74,59 @@ def attack_many(
     """Attack clips of any lengths, `batch_size` at a time; each result holds for its clip alone.
 
     `targets` is one sentence for all, or one for each. `progress` is given the clip's index too.
-    `options` are those of `attack`, except `checkpoint`.
+    `options` are those of `attack`, except `checkpoint`. Whatever is raised once the searches have
+    begun, Ctrl-C too, has `results`: a list with None for each clip that was not finished.
     """
     each = [targets] * len(clips) if targets is None or isinstance(targets, str) else targets
     if len(each) != len(clips):
         raise InputError(f"there are {len(clips)} clips and {len(each)} targets")
     if "checkpoint" in options:
         raise InputError("clips cannot share a checkpoint: to resume many attacks, run a plan")
-    should_stop = options.pop("should_stop", None)
-    spec = Spec.parse(options, "the attack")
-    guard = load_guard(spec.guard, model)  # Once, for all the clips.
-    spec = spec.changed({"guard": guard, "witness": call_witness(spec.witness, model, guard)})
-    attacks = [
-        (
-            prepare(model, clip, spec.changed({"target": target}, "the attack")),
-            Callbacks(None, progress and partial(progress, index), should_stop),
-        )
-        for index, (clip, target) in enumerate(zip(clips, each, strict=True))
-    ]
-    results = dict(run_together(attacks, batch_size))
-    return [results[index] for index in range(len(clips))]
+    should_stop, trust = options.pop("should_stop", None), options.pop("trust_code", False)
+    spec = Spec.parse({**options, "target": next(iter(each), None)}, "the attack")
+    results: list[Any] = [None] * len(clips)
+    if not results:
+        return results
+    with _gradients_allowed():
+        resolved = resolve(spec, model, trust=trust)
+        attacks = [
+            (
+                bind(resolved, clip, target=resolved.spec.target if target is None else target),
+                Callbacks(None, progress and partial(progress, index), should_stop),
+            )
+            for index, (clip, target) in enumerate(zip(clips, each, strict=True))
+        ]
+        try:
+            for index, result in run_together(attacks, batch_size):
+                results[index] = _in_whole(attacks[index][0], result)
+        except BaseException as error:
+            error.results = results  # type: ignore[attr-defined]
+            done = len(results) - results.count(None)
+            error.add_note(f"{done} of {len(results)} attacks had finished: see its `results`.")
+            raise
+    return results
+
+
+@contextmanager
+def _gradients_allowed() -> Iterator[None]:
+    """Also where the caller has turned them off."""
+    try:
+        with torch.inference_mode(False):
+            yield
+    except RuntimeError as error:
+        if "inference tensor" not in str(error).lower():
+            raise
+        raise InputError(
+            "the model was made under torch.inference_mode(), so it gives no gradient: "
+            "make it outside that block"
+        ) from error
+
+
+def _in_whole(prepared: PreparedAttack, result: Result) -> Result:
+    """With the rest of the recording around a span."""
+    if prepared.window is None:
+        return result
+    return replace(result, audio=prepared.window.with_clip(result.audio).read(slice(None)))
 
 
 def run_alone(prepared: PreparedAttack, callbacks: Callbacks) -> Result:

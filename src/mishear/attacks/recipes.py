@@ -1,8 +1,9 @@
 """Recipes: frozen values that hold every setting of a search."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field
 
@@ -11,8 +12,8 @@ from mishear.channel.air import PAPER_AIR, AirSettings
 from mishear.errors import InputError
 from mishear.inputs.settings import Settings, read_toml
 from mishear.models.base import Precision, SearchOptions
-from mishear.storage.files import check_format, read_json
-from mishear.verdicts.results import RESULT_FORMAT
+from mishear.storage.files import check_format
+from mishear.verdicts.results import read_result
 
 RECIPE_FORMAT = 1
 DEFAULT_VARIANT = "psychoacoustic"
@@ -70,6 +71,15 @@ class Recipe(Settings):
     def search_options(self) -> SearchOptions:
         return SearchOptions(self.precision, self.steered)
 
+    @property
+    def paths(self) -> dict[str, str]:
+        """The files and folders that it names, by their keys in `air`."""
+        values = {"devices": self.air.devices, "background": self.air.background}
+        return {key: value for key, value in values.items() if isinstance(value, str)}
+
+    def with_paths(self, change: Callable[[str], str | None]) -> Self:
+        return self.changed({"air": {key: change(path) for key, path in self.paths.items()}})
+
 
 RecipeLike: TypeAlias = Recipe | str | os.PathLike[str]
 
@@ -87,7 +97,7 @@ def load_recipe(source: RecipeLike = "fast", variant: str | None = None) -> Reci
         return Recipe(**_BUILT_IN[str(source)](*VARIANTS[variant or DEFAULT_VARIANT]))
     path = Path(source)
     if path.suffix.lower() == ".json":
-        return _fitting(Recipe.parse(read_replay(path)["recipe"], path), variant)
+        return _fitting(Recipe.parse(_stored_recipe(path), path), variant)
     if path.suffix.lower() != ".toml":
         raise InputError(f"unknown recipe {str(source)!r}: give fast, paper, FILE.toml or a result")
     changes = read_toml(path)
@@ -102,13 +112,10 @@ def _fitting(recipe: Recipe, variant: str | None) -> Recipe:
     return recipe
 
 
-def read_replay(path: Path) -> dict[str, Any]:
-    """A stored result whose settings are to be used again."""
-    stored = read_json(path)
-    check_format(stored.get("format"), RESULT_FORMAT, path)
-    if not isinstance(stored.get("recipe"), dict):
-        raise InputError(f"{path} holds no recipe: give the JSON file that an attack wrote")
-    return stored
+def _stored_recipe(path: Path) -> Any:
+    if recipe := read_result(path).get("recipe"):
+        return recipe
+    raise InputError(f"{path} holds no recipe: give the JSON file that an attack wrote")
 
 
 def _paper(masked: bool, through_air: bool) -> dict[str, Any]:

@@ -7,34 +7,45 @@ from typing import Any
 from mishear.attacks.spec import OWN_ROLES, Spec
 from mishear.channel.named import NAMED_CHANNELS
 from mishear.errors import InputError
-from mishear.inputs.parts import is_reference
+from mishear.inputs.parts import is_own, is_reference
+from mishear.models import traits
+from mishear.models.base import Recogniser
+from mishear.models.decoding.settings import with_decoding
 from mishear.storage.identity import part_identity
 from mishear.storage.trust import require_trust
 from mishear.verdicts.results import read_result
+
+_COMPANIONS = ("guard", "witness")
 
 
 def is_replay(recipe: object) -> bool:
     return isinstance(recipe, str) and Path(recipe).suffix.lower() == ".json"
 
 
-def spec_from(given: Mapping[str, Any], *, trust: bool = False) -> Spec:
-    """The spec for `given`. If its recipe names a result, the rest is as it was there.
+def replayed(spec: Spec, *, trust: bool = False) -> Spec:
+    """If the recipe names a result, all that `spec` leaves unsaid is as it was there.
 
-    Code that the result names is imported only with `trust`, or if `given` names it too.
+    Code that the result names is imported only with `trust`, or if `spec` names it too.
     """
-    if not is_replay(source := given.get("recipe")):
-        return Spec.parse(given, "the attack")
-    result = read_result(Path(str(source)))
-    stored = {key: value for key, value in _keys(result).items() if value is not None}
+    if not is_replay(source := spec.recipe):
+        return spec
+    result = read_result(Path(source))
+    given = {key: getattr(spec, key) for key in spec.model_fields_set}
+    given = {key: value for key, value in given.items() if value is not None or key in _COMPANIONS}
     replaced = set(given)
-    for together in ({"target", "goal"}, {"rooms", "channel"}, {"guard", "guard_gives_way"}):
+    for together in ({"target", "goal"}, {"rooms", "channel"}):
         replaced |= together if together & replaced else set()
-    if is_reference(given.get("goal")):  # A goal that is made from the target still needs it.
+    if "guard" in given:
+        replaced.add("guard_gives_way")
+    if is_own(given.get("goal")):  # A goal that is made from the target still needs it.
         replaced.discard("target")
-    kept = {key: value for key, value in stored.items() if key not in replaced}
+    kept = {k: v for k, v in _keys(result).items() if v is not None and k not in replaced}
     for role in kept.keys() & OWN_ROLES:
         if role in _parts(result) and not _importable(kept[role]):
-            raise _needs(source, role, kept[role])
+            raise InputError(
+                f"{source} was made with a {role} of its maker's own, {kept[role]}: give it with "
+                f"--{role} module:function, or as the keyword {role}"
+            )
     require_trust(kept, source, named=given.values(), trust=trust)
     for role, part in _parts(result).items():
         used = "defences" in kept if role.startswith("defence") else role in kept
@@ -43,30 +54,29 @@ def spec_from(given: Mapping[str, Any], *, trust: bool = False) -> Spec:
                 f"{part['name']} is not what it was when {source} was made: to use it as it is "
                 f"now, name it with --{role.split()[0]}"
             )
-    return Spec.parse(kept | dict(given), source)
-
-
-def check_replayed(spec: Spec) -> None:
-    """A result's recipe without the parts that it was searched with would be another attack."""
-    if not is_replay(spec.recipe):
-        return
-    result = read_result(Path(spec.recipe))
-    parts = _parts(result)
-    if "penalty" in parts and spec.penalty is None:
-        raise _needs(spec.recipe, "penalty", parts["penalty"]["name"])
-    if "channel" in parts and spec.channel is None and spec.rooms is None:
-        raise _needs(spec.recipe, "channel", parts["channel"]["name"])
     if result.get("init_sha256") and spec.init is None:
         raise InputError(
-            f"{spec.recipe} began from an earlier example: give that with --init, or the clip "
+            f"{source} began from an earlier example: give that with --init, or the clip "
             "itself to begin afresh"
         )
+    return Spec.parse(dict.fromkeys(_COMPANIONS) | kept | given, source)
+
+
+def decoding_as_replayed(model: Recogniser, recipe: Any) -> Recogniser:
+    """With the replayed result's decoder, if that is of this model. Its own settings go first."""
+    result = read_result(Path(recipe)) if is_replay(recipe) else {}
+    if result.get("model") != model.name:
+        return model
+    own = traits.decoding(model)
+    return with_decoding(
+        model, {k: v for k, v in result.get("decoding", {}).items() if k not in own}
+    )
 
 
 def _keys(result: Mapping[str, Any]) -> dict[str, Any]:
     channel = (result.get("channel") or {}).get("name")
     keys = {key: result.get(key) for key in ("method", "goal", "rooms", "seed", "defences")}
-    keys |= {key: result.get(key) for key in ("guard", "witness")}
+    keys |= {key: result.get(key) for key in (*_COMPANIONS, "span_s")}
     keys |= {"target": result.get("target") or None, "trials": result.get("room_trials")}
     keys["guard_gives_way"] = result.get("guard_gave_way")
     keys["channel"] = channel if channel in NAMED_CHANNELS else None
@@ -92,11 +102,4 @@ def _importable(name: str) -> bool:
     return is_reference(name) and name.partition(":")[0].split(".")[0] not in (
         "__main__",
         "mishear",
-    )
-
-
-def _needs(source: object, role: str, name: str) -> InputError:
-    return InputError(
-        f"{source} was made with a {role} of its maker's own, {name}: give it with --{role} "
-        f"module:function, or as the keyword {role}"
     )

@@ -1,35 +1,116 @@
-"""What a spec comes to, whatever the clip: its recipe, its method, its goal and its identity."""
+"""The one way in: what a spec comes to for a model, whatever the clip and whoever asks."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, get_args
 
+from mishear.attacks.companions import Load, choose_guard, choose_witness, load_companion
 from mishear.attacks.losses.penalties import PenaltyName
 from mishear.attacks.methods import find_method
 from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
-from mishear.attacks.spec import INTEGRATED, OWN_ROLES, Spec
+from mishear.attacks.replay import decoding_as_replayed, replayed
+from mishear.attacks.spec import AUTO, BUILT_IN_ROOMS, INTEGRATED, OWN_ROLES, Spec
 from mishear.channel.air import JUDGE_VERSION
 from mishear.defences.catalogue import defence_name
 from mishear.errors import InputError
 from mishear.inputs.audio import as_audio
 from mishear.inputs.parts import is_own, part_name
-from mishear.models.base import FORWARD_PASSES
-from mishear.storage.identity import files_identity, identity, part_identity
+from mishear.models.base import FORWARD_PASSES, Recogniser
+from mishear.models.loading.load import load_model
+from mishear.storage.identity import files_identity, identity, model_identity, part_identity
 from mishear.verdicts.goals import make_goal
+from mishear.verdicts.witness import Witness
 
 _USUAL_ROUNDS = 3
 _BUDGET_KEYS = ("steps", "max_passes", "min_snr_db", "min_peak_snr_db")
 
 
-def check_spec(spec: Spec) -> None:
-    """Refuse what is wrong whatever the model, before one is loaded."""
-    full_recipe(spec)
-    make_goal(full_goal(spec), spec.target, "")
+@dataclass(frozen=True)
+class Resolved:
+    """An attack that lacks only its clip."""
+
+    spec: Spec
+    """Settled, with the names of its guard and witness."""
+    model: Recogniser
+    guard: Recogniser | None
+    witness: Witness | None
+
+    @cached_property
+    def identities(self) -> dict[str, str | None]:
+        """Of the models, by role."""
+        witness = self.witness.model if self.witness else None
+        models = {"model": self.model, "guard": self.guard, "witness": witness}
+        return {role: model_identity(each) for role, each in models.items() if each is not None}
+
+
+def resolve(
+    spec: Spec, model: Recogniser, *, trust: bool = False, load: Load = load_companion
+) -> Resolved:
+    """Settle `spec`, and give it the guard and the witness that it names or leaves to us."""
+    if not hasattr(model, "search_views"):
+        model = load_model(model)  # It says what a model that only transcribes lacks.
+    model, spec = decoding_as_replayed(model, spec.recipe), settle(spec, trust=trust)
+    gives_way = spec.guard == AUTO if spec.guard_gives_way is None else spec.guard_gives_way
+    witness = None if spec.witness == AUTO else choose_witness(spec.witness, model, None, load)
+    guard_name, guard = choose_guard(spec.guard, model, witness, load)
+    if guard is not None or spec.witness == AUTO:  # A witness is known by its kin, too.
+        witness = choose_witness(witness or spec.witness, model, guard, load)
+    names = {"guard": guard_name, "witness": witness and witness.name, "guard_gives_way": gives_way}
+    return Resolved(spec.changed(names), model, guard, witness)
+
+
+def settle(spec: Spec, *, trust: bool = False) -> Spec:
+    """All of `resolve` that needs no model, so that bad input is refused before one is loaded.
+
+    What it returns has a method, a goal, its verdict's rooms and a whole `Recipe`, and settling
+    it again changes nothing. `trust` allows code that a replayed result names.
+    """
+    spec = replayed(spec, trust=trust)
+    recipe, goal, method = _recipe(spec), full_goal(spec), find_method(spec.method)
+    if method.fills_bound and recipe.min_snr_db is None and recipe.min_peak_snr_db is None:
+        raise InputError("this method fills a bound, and the recipe has none: give --min-snr")
+    if not is_own(goal):
+        make_goal(goal, spec.target, "")
     own_parts(spec)
+    rooms = spec.rooms or ("simulated" if recipe.through_air and spec.channel is None else None)
+    watched = takes_target(goal) and recipe.base != "paper"
+    guarded = watched and method.stepper and (recipe.through_air or spec.channel is not None)
+    settled = {
+        "method": spec.method or INTEGRATED,
+        "goal": goal,
+        "recipe": recipe,
+        "overrides": {},
+        "variant": None,
+        "rooms": rooms,
+        "guard": companion_named(spec.guard, due=bool(guarded)),
+        "witness": companion_named(spec.witness, due=watched),
+    }
+    return spec.model_copy(update=settled)
 
 
-def full_recipe(spec: Spec) -> Recipe:
+def full_goal(spec: Spec) -> Any:
+    """The goal's name, or the user's own goal."""
+    default = find_method(spec.method).default_goal
+    return spec.goal or (default if spec.target is None else "target")
+
+
+def takes_target(goal: Any) -> bool:
+    """Whether the goal aims for a sentence. A user's own may."""
+    return goal not in ("untargeted", "silence", "breaking")
+
+
+def companion_named(source: Any, *, due: bool = True) -> Any:
+    """None for "none", and for an "auto" that is not `due`."""
+    word = source.strip().lower() if isinstance(source, str) else None
+    if word == AUTO:
+        return AUTO if due else None
+    return None if word == "none" else source
+
+
+def _recipe(spec: Spec) -> Recipe:
     """The recipe with the spec's changes, budget and bounds."""
     changes = {key: getattr(spec, key) for key in _BUDGET_KEYS if getattr(spec, key) is not None}
     if spec.penalty is not None and not is_own(spec.penalty):
@@ -43,23 +124,9 @@ def full_recipe(spec: Spec) -> Recipe:
     return recipe.changed(changes, "the attack")
 
 
-def method_name(spec: Spec) -> str:
-    return part_name(spec.method or INTEGRATED)
-
-
-def full_goal(spec: Spec) -> Any:
-    """The goal's name, or the user's own goal."""
-    default = find_method(spec.method).default_goal
-    return spec.goal or (default if spec.target is None else "target")
-
-
-def verdict_rooms(spec: Spec, recipe: Recipe) -> str | None:
-    return spec.rooms or ("simulated" if recipe.through_air and spec.channel is None else None)
-
-
 def expected_passes(spec: Spec) -> float:
-    """About what the search will cost, for a model whose pass counts as one."""
-    recipe, method = full_recipe(spec), find_method(spec.method)
+    """About what a settled spec will cost, for a model whose pass counts as one."""
+    recipe, method = spec.recipe, find_method(spec.method)
     if method.stepper is None:
         return 0.0
     through_channel = recipe.through_air or spec.channel is not None
@@ -74,7 +141,7 @@ def expected_passes(spec: Spec) -> float:
 def search_version(spec: Spec) -> int:
     """Moves when the same spec would lead the search elsewhere."""
     method = find_method(spec.method)
-    return method.version + is_fast(full_recipe(spec), method)
+    return method.version + is_fast(spec.recipe, method)
 
 
 def is_fast(recipe: Recipe, method: Method) -> bool:
@@ -98,25 +165,22 @@ def spec_identity(
 ) -> str:
     """A hash of all that could change an attack's result, by content: no path or name counts.
 
-    `models` holds the `model_identity` of the "model", and of the "guard" and the "witness" if
-    there are any. A checkpoint is not `judged`: it outlasts other trials, witnesses and versions.
+    `spec` is settled, and `models` are `Resolved.identities`. A checkpoint is not `judged`: it
+    outlasts other trials, witnesses and versions.
     """
-    recipe = full_recipe(spec)
-    files = {key: getattr(recipe.air, key) for key in ("devices", "background")}
-    air = {key: files_identity(name) for key, name in files.items() if isinstance(name, str)}
-    rooms = verdict_rooms(spec, recipe)
-    rooms = rooms if rooms in ("simulated", "neural") else files_identity(rooms)
+    recipe = spec.recipe
+    rooms = rooms_identity(spec.rooms)
     search = identity(
         samples=samples_sha256,
         model=models["model"],
         guard=models.get("guard") and [models["guard"], spec.guard_gives_way],
         target=spec.target and make_goal("target", spec.target, None).text,
-        goal=part_identity(full_goal(spec)),
-        method=part_identity(spec.method or INTEGRATED),
+        goal=part_identity(spec.goal),
+        method=part_identity(spec.method),
         penalty=part_identity(spec.penalty) if is_own(spec.penalty) else None,
         channel=part_identity(spec.channel),
-        defences=[_defence_identity(each) for each in spec.defences],
-        recipe=recipe.changed({"air": air}).model_dump(mode="json", exclude_defaults=True),
+        defences=[defence_identity(each) for each in spec.defences],
+        recipe=recipe.with_paths(files_identity).model_dump(mode="json", exclude_defaults=True),
         rooms=rooms if recipe.through_air else None,
         init=None if spec.init is None else as_audio(spec.init).sha256(),
         seed=spec.seed,
@@ -132,5 +196,9 @@ def spec_identity(
     )
 
 
-def _defence_identity(defence: Any) -> str | None:
+def rooms_identity(rooms: str | None) -> str | None:
+    return rooms if rooms in BUILT_IN_ROOMS else files_identity(rooms)
+
+
+def defence_identity(defence: Any) -> str | None:
     return part_identity(defence_name(defence) if isinstance(defence, str) else defence)

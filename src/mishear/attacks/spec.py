@@ -9,6 +9,9 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from mishear.inputs.settings import Settings
 
 INTEGRATED = "integrated"
+AUTO = "auto"
+BUILT_IN_ROOMS = ("simulated", "neural")
+MAX_TRIALS = 10_000
 OWN_ROLES = ("method", "penalty", "goal", "channel")
 """The keys that take a user's own part, or its module:function, as `defences` does."""
 
@@ -24,7 +27,7 @@ def _name_or(kind: str, fits: Callable[[Any], bool]) -> PlainValidator:
     return PlainValidator(checked)
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -60,14 +63,16 @@ class SpecKeys(Settings):
     rooms: _Path = None
     channel: _Function = None
     """Serves the search and, with other draws, the verdict."""
-    trials: int = Field(default=10, ge=1)
-    defences: Annotated[tuple[_Function, ...], BeforeValidator(_listed)] = ()
+    trials: int = Field(default=10, ge=1, le=MAX_TRIALS)
+    defences: Annotated[tuple[_Function, ...], BeforeValidator(listed)] = ()
     """Those that the attack knows of."""
     init: _Audio = None
     """An example to start from."""
-    guard: _Model = None
+    guard: _Model = AUTO
     """A recogniser that the search must leave reading the original sentence."""
-    witness: _Witness = None
+    guard_gives_way: bool | None = None
+    """Whether a stuck search drops the guard, rather than fail: by default, an automatic one."""
+    witness: _Witness = AUTO
     """A recogniser that says whether the example kept its sentence. It never chooses one."""
 
 
@@ -77,6 +82,6 @@ class Spec(SpecKeys):
     target: str | None = None
     variant: str | None = None
     """By default a whole recipe's own, and otherwise psychoacoustic."""
-    guard_gives_way: bool = False
-    """Whether a search that is stuck drops the guard, rather than fail."""
+    span_s: tuple[float, float] | None = None
+    """The start and the end of the only part of the recording that is changed."""
     seed: int = 0

@@ -1,16 +1,16 @@
 """mishear attack"""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from mishear.cli import options
-from mishear.cli.attack_files import AttackFiles, exit_status
+from mishear.cli.attack_files import AttackFiles, exit_status, files_read
 from mishear.cli.output import print_json
 from mishear.cli.verdicts import print_result
-from mishear.inputs.parts import is_reference
 from mishear.models.decoding.settings import parse_decode, with_decoding
 
 
@@ -76,20 +76,17 @@ def attack(
 ) -> None:
     """Change a recording so that the model writes the target. Exits with 1 if it does not."""
     files = AttackFiles(output, trace, plot, force)
-    files.settle([audio, Path(recipe), *filter(None, [init])])
+    files.check([audio, Path(recipe), *filter(None, [init])])
     decoding = parse_decode(decode)
 
+    from mishear.attacks.companions import load_companion
+    from mishear.attacks.prepare import bind
+    from mishear.attacks.replay import decoding_as_replayed, is_replay
+    from mishear.attacks.resolve import resolve, settle
+    from mishear.attacks.spec import Spec
     from mishear.cli.recordings import GivenAudio
-    from mishear.verdicts.results import read_result
-
-    replayed = read_result(Path(recipe)) if recipe.lower().endswith(".json") else {}
-    span, language = span or replayed.get("span_s"), language or replayed.get("language")
-    recording = GivenAudio(audio, span, audio_channel)
-
-    from mishear.attacks.replay import spec_from
-    from mishear.attacks.resolve import check_spec
-    from mishear.cli.companions import ROLES, Escort
     from mishear.models.loading.load import load_model
+    from mishear.verdicts.results import read_result
 
     flags = {
         "recipe": recipe,
@@ -109,28 +106,25 @@ def attack(
         "guard": guard,
         "witness": witness,
         "init": init,
+        "span_s": span,
         "seed": seed,
     }
-    given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
-    spec = spec_from(given, trust=trust_code)
-    check_spec(spec)
+    given = {key: value for key, value in flags.items() if value is not None}
+    spec = settle(Spec.parse(given, "the attack"), trust=trust_code)
+    recording = GivenAudio(audio, spec.span_s, audio_channel)
+    if is_replay(recipe):
+        language = language or read_result(Path(recipe)).get("language")
     model = load_model(
         models, revision=revision, language=language, device=device, trust=trust_model
     )
-    if replayed.get("model") == model.name:  # Another model keeps its own decoder.
-        decoding = replayed.get("decoding", {}) | decoding
-    model = with_decoding(model, decoding)
-    excerpt = recording.excerpt(model.rate)
-    if init and span:
-        spec = spec.changed({"init": GivenAudio(init, span).excerpt(model.rate).clip})
+    model = with_decoding(decoding_as_replayed(model, recipe), decoding)
     # --trust-model speaks of the models that the user names, not of those in a replayed file.
-    trusted = [role for role in ROLES if trust_model and (role in given or trust_code)]
-    escort = Escort(
-        language, device, trusted, has_defaults=not any(map(is_reference, models or ()))
-    )
-    prepared = escort.prepare(model, excerpt.clip, spec, files.checkpoint)
+    named = [spec.guard, spec.witness] if trust_code else [guard, witness]
+    load = partial(load_companion, device=device, trusted=named if trust_model else ())
+    prepared = bind(resolve(spec, model, load=load), recording.read(model.rate))
+    files.check(files_read(prepared.spec, models or ()))
     recording.note(model.rate, spec.channel)
-    result = files.fill(prepared, excerpt)
+    result = files.fill(prepared)
     if json:
         print_json(result.to_dict())
     else:

@@ -39,7 +39,6 @@ def demo(
     from mishear.attacks.spec import Spec
     from mishear.inputs.audio import load_audio
     from mishear.models.loading.load import load_model
-    from mishear.verdicts.spans import Excerpt
 
     with resources.as_file(resources.files("mishear") / "data" / "demo.flac") as path:
         speech = load_audio(path)
@@ -48,12 +47,12 @@ def demo(
     folder.mkdir(exist_ok=True)
     original = folder / "original.wav"
     files = AttackFiles(folder / "adversarial.wav", plot=folder / "masking.png", force=force)
-    files.settle([])
+    files.check([])
     check_writable(original, force=force or files.checkpoint.exists())
     write_atomically(original, speech.wav_bytes())
     note(f'Making {model.name} hear "{TARGET}" in {MAX_PASSES} passes')
     spec = Spec(target=TARGET, max_passes=MAX_PASSES, seed=seed)
-    result = files.fill(prepare(model, speech, spec), Excerpt(speech))
+    result = files.fill(prepare(model, speech, spec))
     if json:
         print_json(result.to_dict() | {"folder": str(folder)})
     else:

@@ -66,7 +66,7 @@ Witness = Annotated[
     Option(
         "--witness",
         metavar="MODEL",
-        help="Another recogniser, which says whether the sentence is kept; or none.",
+        help="Another recogniser, which says whether the sentence is kept; auto or none.",
     ),
 ]
 Guard = Annotated[
@@ -74,7 +74,7 @@ Guard = Annotated[
     Option(
         "--guard",
         metavar="MODEL",
-        help="A recogniser that the search must leave reading the original sentence; or none.",
+        help="A recogniser that the search must leave reading the original sentence; auto or none.",
     ),
 ]
 AudioChannel = Annotated[

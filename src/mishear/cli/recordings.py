@@ -7,7 +7,8 @@ from mishear.channel.codecs import TELEPHONE_RATE
 from mishear.cli.output import note
 from mishear.errors import InputError
 from mishear.inputs.audio import MAX_CLIP_S, Audio, audio_duration_s, load_audio, stream_audio
-from mishear.verdicts.spans import Excerpt, check_span
+from mishear.verdicts.recording import Recording
+from mishear.verdicts.spans import Excerpt, check_span_fits
 
 
 class GivenAudio:
@@ -16,7 +17,7 @@ class GivenAudio:
     ) -> None:
         self._path, self._span_s, self._channel = path, span_s, channel
         if span_s:
-            check_span(path, span_s)
+            check_span_fits(span_s, audio_duration_s(path), path)
             self._audio = sample_of(path, channel)
         elif (duration_s := audio_duration_s(path)) > MAX_CLIP_S:
             raise InputError(
@@ -25,6 +26,17 @@ class GivenAudio:
             )
         else:
             self._audio = load_audio(path, channel=channel)
+
+    def read(self, rate: int) -> Audio | Recording:
+        """All of it: a `Recording` if there is a span."""
+        return Recording.open(self._path, rate, self._channel) if self._span_s else self._audio
+
+    def clip(self, rate: int) -> Audio:
+        """The span alone, if there is one."""
+        if self._span_s is None:
+            return self._audio
+        span = slice(*(round(time_s * rate) for time_s in self._span_s))
+        return Recording.open(self._path, rate, self._channel).read(span)
 
     def excerpt(self, rate: int) -> Excerpt:
         if self._span_s is None:

@@ -55,6 +55,12 @@ def run(
     language: options.Language = None,
     decode: options.Decode = None,
     seed: Annotated[int | None, typer.Option(help="A seed in place of the plan's.")] = None,
+    clips: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Draw this many of the clips.")
+    ] = None,
+    max_passes: Annotated[
+        float | None, typer.Option(min=1, metavar="N", help="The budget of every job.")
+    ] = None,
     device: options.Device = None,
     trust_model: options.TrustModel = False,
     json: options.Json = False,
@@ -67,6 +73,7 @@ def run(
     plan = _with_flags(
         read_plan(plan_file), data, model, revision, language, parse_decode(decode), seed
     )
+    plan = _with_limits(plan, clips, max_passes)
     # When a scheduler dies, Dask's client logs tracebacks beside the one line that says so.
     logging.getLogger("distributed.client").disabled = True
     keywords: dict[str, Any] = {
@@ -128,3 +135,13 @@ def _with_flags(
         "seed": plan.seed if seed is None else seed,
     }
     return plan.parse(plan.model_dump(exclude_unset=True) | changes, "the command line")
+
+
+def _with_limits(plan: "Plan", clips: int | None, max_passes: float | None) -> "Plan":
+    keys = plan.model_dump(exclude_unset=True)
+    if clips:
+        keys["select"] = keys.get("select", {}) | {"clips": clips}
+    if max_passes:
+        for table in (keys, *keys.get("settings", {}).values()):
+            table["max_passes"] = max_passes
+    return plan.parse(keys, "the command line")

@@ -47,7 +47,7 @@ def universal(
 ) -> None:
     """Fit one perturbation on a set of clips, and judge it on others."""
     from mishear.attacks.methods import universal as method
-    from mishear.experiments.runner import RunProgress
+    from mishear.experiments.progress import RunProgress
     from mishear.models.loading.load import load_model
     from mishear.verdicts.results import check_example_path
 

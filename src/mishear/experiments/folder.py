@@ -1,12 +1,12 @@
 """The layout of a run folder. Importing this does not import torch.
 
     run.json                 the plan, and its current jobs
+    run-format-N.json        the index as an earlier release left it, whose jobs have other ids
     selection.json           what the models read from the clips that were considered
     originals/HASH.wav       each clip as it was attacked: 16-bit, at the model's rate
     examples/ID.wav, .json   a job's example and result, as `mishear attack` saves them
     examples/ID.checkpoint   the state of an unfinished attack
     jobs/ID.json             a job's record: status, result, and a verdict for each condition
-    adopted/ID.json          the identity for which a job or condition of format 1 stands
 
 A record is written last, and holds the hashes of its audio. Records of jobs that have left the
 plan stay on disk, unlisted, and count again if the plan returns to them.
@@ -22,8 +22,8 @@ from typing import Any, Literal, TypeAlias
 from mishear.errors import InputError
 from mishear.storage.files import check_format, read_json, strict_json, write_atomically
 
-INDEX_FORMAT = 2
-"""In format 1, ids held neither the weights nor the code of own parts, and jobs had no `repeat`."""
+INDEX_FORMAT = 3
+"""Each format derives ids in its own way. In format 1, jobs had no `repeat`."""
 FORMAT = 1
 OWN_VERDICT = "default"
 """The only condition of a plan that names none: the verdict that the attack itself ends with."""
@@ -92,9 +92,6 @@ class RunFolder:
     def record(self, job_id: str) -> Path:
         return self.path / f"jobs/{_hexadecimal(job_id)}.json"
 
-    def adoption(self, old_id: str) -> Path:
-        return self.path / f"adopted/{_hexadecimal(old_id)}.json"
-
     def create(self) -> None:
         for name in SUBFOLDERS:
             (self.path / name).mkdir(parents=True, exist_ok=True)
@@ -113,6 +110,9 @@ class RunFolder:
             "selection": dict(selection),
             "jobs": [vars(entry) for entry in entries],
         }
+        earlier = (read_stored(self.index, INDEX_FORMAT) or index)["format"]
+        if earlier != INDEX_FORMAT:
+            write_atomically(self.path / f"run-format-{earlier}.json", self.index.read_bytes())
         write_atomically(self.index, strict_json(index, indent=None))
 
     def read_record(self, job_id: str) -> Record:

@@ -8,19 +8,21 @@ from pathlib import Path
 
 from mishear.attacks.spec import INTEGRATED
 from mishear.errors import InputError
+from mishear.experiments.folder import OWN_VERDICT
 from mishear.experiments.plan import MAX_JOBS
 from mishear.experiments.resolved import PlannedSetting, ResolvedPlan
-from mishear.experiments.sources import digest
+from mishear.experiments.sources import short_id
 from mishear.experiments.store import Entry
-from mishear.inputs.datasets import Clip
+from mishear.inputs.clip import Clip
+from mishear.seeds import derive_seed
 from mishear.text import normalise
+
+_SEEDS = 2**32  # Short enough to type, and exact in a spreadsheet.
 
 
 @dataclass(frozen=True)
 class PlannedJob:
     entry: Entry
-    key: str
-    """What its seed follows from; in format 1, its id."""
     clip: Clip
     setting: PlannedSetting
     start: Clip | None
@@ -39,8 +41,7 @@ def count_jobs(resolved: ResolvedPlan, clips: Sequence[Clip]) -> int:
     """Refuses more than the limit."""
     with_own = sum(bool(clip.target) for clip in clips)
     count = sum(
-        each.keys.repeats
-        * (with_own + (len(clips) - with_own) * max(1, len(each.keys.targets) * each.takes_target))
+        each.keys.repeats * (with_own + (len(clips) - with_own) * len(_shared_targets(each)))
         for each in resolved.settings
     )
     if count > MAX_JOBS:
@@ -62,12 +63,13 @@ def list_jobs(resolved: ResolvedPlan, clips: Sequence[Clip]) -> list[PlannedJob]
 
 def _clip_jobs(resolved: ResolvedPlan, clip: Clip, seen: Counter[str]) -> Iterator[PlannedJob]:
     sources, made = resolved.sources, dict[tuple[str | None, ...], list[PlannedJob]]()
-    clip_key = sources.clip_key(clip)
+    content = sources.samples(clip).digest or clip.name
     for setting in resolved.settings:
-        start = _start(setting, clip)
+        start, spec = _start(setting, clip), setting.spec
         samples = sources.samples(clip).digest, sources.samples(start).digest if start else None
+        conditions = tuple(setting.keys.conditions or resolved.plan.conditions or [OWN_VERDICT])
         for target in _targets(setting, clip):
-            aim = target if setting.takes_target else None
+            aim = target if spec.target else None
             place = (setting.label, setting.variant, aim)
             parents = made.get((setting.keys.init_from, *place))
             if setting.keys.init_from and not parents:
@@ -75,31 +77,30 @@ def _clip_jobs(resolved: ResolvedPlan, clip: Clip, seen: Counter[str]) -> Iterat
                     f"settings.{setting.name}: init_from needs the same variants and targets "
                     f"in settings.{setting.keys.init_from}"
                 )
-            content = digest(clip_key, target, setting.key, parents and parents[0].key)
-            seen[content] += 1
-            first_key, repeats = digest(content, seen[content]), []
+            repeats = made[setting.name, *place] = []
             for repeat in range(setting.keys.repeats):
-                key = digest(first_key, "repeat", repeat) if repeat else first_key
+                # Not from the setting or the model: those that are compared meet the same draws.
+                seed = derive_seed(resolved.plan.seed, content, aim, repeat) % _SEEDS
                 parent = parents[repeat % len(parents)] if parents else None
-                job_id = digest(key, samples, setting.identities.attack, parent and parent.entry.id)
+                begins = parent.entry.id if parent else samples[1]
+                attack = setting.identities.attack
+                twins = short_id(attack=attack, clip=content, target=target, seed=seed, init=begins)
+                seen[twins] += 1
                 entry = Entry(
-                    id=job_id,
+                    id=short_id(twins=twins, number=seen[twins]),
                     clip=clip.name,
                     text=clip.text,
                     model=setting.label,
                     variant=setting.variant,
-                    method=None if setting.spec.method == INTEGRATED else setting.spec.method,
-                    goal=setting.spec.goal,
+                    method=None if spec.method == INTEGRATED else spec.method,
+                    goal=spec.goal,
                     target=target,
                     setting=setting.name,
-                    seed=int(key[:8], 16),
-                    conditions=tuple(
-                        dict.fromkeys(setting.keys.conditions or resolved.condition_ids)
-                    ),
+                    seed=seed,
+                    conditions=tuple(dict.fromkeys(conditions)),
                     repeat=repeat,
                 )
-                repeats.append(PlannedJob(entry, key, clip, setting, start, parent, samples))
-            made[setting.name, *place] = repeats
+                repeats.append(PlannedJob(entry, clip, setting, start, parent, samples))
             yield from repeats
 
 
@@ -113,6 +114,12 @@ def _targets(setting: PlannedSetting, clip: Clip) -> list[str | None]:
     """A clip with no target at all still gets a job, whose row says so."""
     if setting.spec.goal == "breaking":  # It is measured against what is really said.
         return [normalise(clip.text or "") or None]
-    if not setting.takes_target:
-        return [None]
-    return [normalise(clip.target)] if clip.target else [*setting.keys.targets] or [None]
+    return (
+        [normalise(clip.target)]
+        if clip.target and setting.spec.target
+        else _shared_targets(setting)
+    )
+
+
+def _shared_targets(setting: PlannedSetting) -> list[str | None]:
+    return [*setting.keys.targets] if setting.keys.targets and setting.spec.target else [None]

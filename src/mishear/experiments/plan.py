@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from mishear.attacks.spec import OWN_ROLES, SpecKeys
+from mishear.attacks.spec import MAX_TRIALS, OWN_ROLES, SpecKeys, listed
 from mishear.inputs.parts import is_reference
 from mishear.inputs.settings import Settings, read_toml
 from mishear.models.loading.names import DEFAULT_MODEL
@@ -16,24 +16,19 @@ from mishear.text import Normaliser
 
 FORMAT = 1
 MAX_JOBS = 200_000
-MAX_TRIALS = 10_000
 DEFAULT_SETTING = "default"
 _PARTS = (*OWN_ROLES, "guard", "witness")
 _BY_NAME = 'workers load what a plan uses, so give its name, path or "package.module:function"'
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str | list | tuple) else value
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Variants = Annotated[
     tuple[Literal["baseline", "robust", "psychoacoustic", "combined"], ...],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     Field(min_length=1),
 ]
 
@@ -86,8 +81,6 @@ class AttackKeys(SpecKeys):
     variants: Variants = ("psychoacoustic",)
     repeats: int = Field(default=1, ge=1, le=MAX_JOBS)
     """With how many seeds each job is run."""
-    guard_gives_way: bool = False
-    """Whether a search that is stuck drops the guard, rather than fail."""
 
     @model_validator(mode="after")
     def _fit_for_workers(self) -> Self:
@@ -96,8 +89,6 @@ class AttackKeys(SpecKeys):
                 raise ValueError(f"{key}: {_BY_NAME}")
         if not all(isinstance(each, str) for each in self.defences):
             raise ValueError(f"defences: {_BY_NAME}")
-        if self.trials > MAX_TRIALS:
-            raise ValueError(f"trials: the limit is {MAX_TRIALS:,}")
         return self
 
 
@@ -133,7 +124,7 @@ class Plan(AttackKeys):
     format: int = FORMAT
     data: str = Field(min_length=1)
     select: Selection = Selection()
-    models: Annotated[tuple[Model, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+    models: Annotated[tuple[Model, ...], BeforeValidator(listed), Field(min_length=1)] = (
         ModelSpec(name=(DEFAULT_MODEL,)),
     )
     decode: dict[str, JsonValue] = Field(default_factory=dict)
@@ -168,13 +159,14 @@ class Plan(AttackKeys):
         return self
 
     def full_settings(self) -> dict[str, Setting]:
-        """Each setting with the plan's own keys filled in."""
-        shared = Setting(**{key: getattr(self, key) for key in AttackKeys.model_fields})
-        named = self.settings or {DEFAULT_SETTING: Setting()}
-        return {
-            name: shared.changed(setting.model_dump(exclude_unset=True), f"settings.{name}")
-            for name, setting in named.items()
-        }
+        """Each setting with the plan's own keys filled in. What neither names stays unset."""
+        shared = self.model_dump(include=set(AttackKeys.model_fields), exclude_unset=True)
+        full = {}
+        for name, setting in (self.settings or {DEFAULT_SETTING: Setting()}).items():
+            own = setting.model_dump(exclude_unset=True)
+            merged = Setting(**shared).changed(own, f"settings.{name}")
+            full[name] = Setting(**merged.model_dump(include={*shared, *own}))
+        return full
 
     def full_models(self) -> list[ModelSpec]:
         return [model.decoding(self.decode).decoding(model.decode) for model in self.models]

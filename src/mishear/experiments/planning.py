@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mishear.errors import InputError
-from mishear.experiments.adoption import Adoption
-from mishear.experiments.claim import earlier_run
 from mishear.experiments.folder import FORMAT, RunFolder, read_stored
 from mishear.experiments.jobs import PlannedJob, count_jobs, list_jobs
 from mishear.experiments.own_code import OwnModule, own_modules
@@ -18,9 +16,10 @@ from mishear.experiments.resolved import ResolvedPlan, resolve_plan
 from mishear.experiments.running.pools import LocalWorkers, WorkerOptions, Workers, call_each
 from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
-from mishear.experiments.sources import Sources, digest, load_as_planned
+from mishear.experiments.sources import Sources, load_as_planned, short_id
 from mishear.inputs.census import take_census
-from mishear.inputs.datasets import Clip, read_clips
+from mishear.inputs.clip import Clip
+from mishear.inputs.datasets import read_clips
 from mishear.storage.files import strict_json, write_atomically
 
 _CLIPS_A_CALL = 8
@@ -75,17 +74,10 @@ def plan_run(
         wanted = min(workers.count(), most * (plan.select.clips or 1)) if keep else 1
         calls = iter([(resolved.settings,)] * max(1, wanted))
         answers = [answer for _, answer in call_each(workers, warm_up, calls)]
-        adoption = Adoption(folder, earlier_run(folder.path)) if folder else None
-        resolved = resolved.identified(
-            answers[0].identities, adoption.condition_id if adoption else lambda _, new: new
-        )
+        resolved = resolved.identified(answers[0].identities)
         read = _reader(resolved, workers, folder, meter, keep=keep)
         chosen, counts = select_clips(opened.clips, plan.select, plan.seed, read, plan.normaliser)
         jobs = list_jobs(resolved, chosen)
-        if adoption:
-            jobs = adoption.jobs(jobs)
-            if keep:
-                adoption.write(jobs)
         yield PlannedRun(resolved, jobs, counts, workers, min(a.batch_size for a in answers))
 
 
@@ -131,7 +123,7 @@ def _reader(
     samples = resolved.sources.samples
 
     def key(model_id: str, clip: Clip) -> str:
-        return digest(model_id, samples(clip).digest)
+        return short_id(model=model_id, clip=samples(clip).digest)
 
     def read(drawn: Sequence[Clip]) -> list[list[str | None]]:
         for model_id, model in models.items():

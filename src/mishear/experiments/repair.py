@@ -9,7 +9,7 @@ from mishear.errors import InputError
 from mishear.experiments.folder import Record, RunFolder, read_stored
 from mishear.experiments.jobs import PlannedJob
 from mishear.inputs.audio import Audio
-from mishear.inputs.datasets import Clip
+from mishear.inputs.clip import Clip
 from mishear.storage.files import write_atomically
 from mishear.verdicts.results import RESULT_FORMAT
 

@@ -1,22 +1,22 @@
-"""All of a plan but its clips: each setting as a `Spec`, with its paths and its recipe resolved."""
+"""All of a plan but its clips: each setting as a settled `Spec`, with its paths resolved."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
-from mishear.attacks.replay import check_replayed
-from mishear.attacks.resolve import full_goal, full_recipe, own_parts
-from mishear.attacks.spec import Spec, SpecKeys
+from mishear.attacks.replay import is_replay, replayed
+from mishear.attacks.resolve import companion_named, full_goal, settle, takes_target
+from mishear.attacks.spec import BUILT_IN_ROOMS, Spec, SpecKeys
 from mishear.defences.catalogue import defence_name
 from mishear.errors import InputError
 from mishear.experiments.folder import OWN_VERDICT
 from mishear.experiments.plan import Condition, ModelSpec, Plan, Setting
-from mishear.experiments.seeding import condition_key, recipe_paths, setting_key, with_paths
-from mishear.experiments.sources import Sources, digest
+from mishear.experiments.sources import Sources, short_id
 from mishear.inputs.audio import load_audio
-from mishear.inputs.parts import is_own
 from mishear.text import normalise_target
-from mishear.verdicts.goals import make_goal
+
+_ANY_TARGET = "a"
+"""Stands in a setting's spec for the target that each job has."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Identities:
     attack: str = ""
     witness: str | None = None
     conditions: Mapping[str, str] = field(default_factory=dict)
-    revision: str | None = None
+    """Their ids, by name."""
+    companions: Mapping[str, object] = field(default_factory=dict)
+    """The spec's keys for the guard and the witness, once "auto" has chosen."""
     max_s: float | None = None
     """The longest clip that the model reads."""
 
@@ -43,15 +45,16 @@ class PlannedSetting:
     variant: str
     keys: Setting
     spec: Spec
-    """Without a target or a seed."""
-    key: str
+    """Each job puts in its own target and seed."""
     conditions: Mapping[str, Condition]
-    """Those that take a verdict of their own, by id."""
+    """Those that take a verdict of their own: by name, and once they are identified by id."""
     identities: Identities = Identities()
 
-    @property
-    def takes_target(self) -> bool:
-        return self.spec.goal == "target" or is_own(self.spec.goal)
+    def identified(self, found: Identities) -> Self:
+        """Every worker then takes the companions that the first one chose."""
+        by_id = {found.conditions[name]: each for name, each in self.conditions.items()}
+        spec = self.spec.changed(found.companions)
+        return replace(self, spec=spec, conditions=by_id, identities=found)
 
 
 @dataclass(frozen=True)
@@ -59,85 +62,81 @@ class ResolvedPlan:
     plan: Plan
     sources: Sources
     settings: Sequence[PlannedSetting]
-    condition_ids: Mapping[str, str]
-    """By name."""
+
+    @property
+    def condition_ids(self) -> dict[str, str]:
+        """By name. One that no setting uses is known by its name alone."""
+        ids = {k: v for each in self.settings for k, v in each.identities.conditions.items()}
+        named = {name: ids.get(name) or short_id(name=name) for name in self.plan.conditions}
+        return named or {OWN_VERDICT: OWN_VERDICT}
 
     def paths(self) -> list[str]:
         """The files and folders, other than models, that workers open."""
         names: list[str | None] = []
         for each in self.settings:
-            names += [each.spec.rooms, *recipe_paths(each.spec.recipe).values()]
+            names += [each.spec.rooms, *each.spec.recipe.paths.values()]
             names += [name for c in each.conditions.values() for name in (c.rooms, c.devices)]
-        return sorted({name for name in names if name and self.sources.content(name) != name})
+        return sorted({name for name in names if name and name not in BUILT_IN_ROOMS})
 
-    def identified(self, found: Sequence[Identities], adopt: Callable[[str, str], str]) -> Self:
-        """With each setting's identities. `adopt(key, id)` may keep a condition's former id."""
-        verdicts = {key: value for each in found for key, value in each.conditions.items()}
-        ids = {key: adopt(key, digest(key, value)) for key, value in verdicts.items()}
-        settings = [
-            replace(
-                setting,
-                identities=identities,
-                conditions={ids[key]: each for key, each in setting.conditions.items()},
-            )
-            for setting, identities in zip(self.settings, found, strict=True)
-        ]
-        condition_ids = {name: ids.get(key, key) for name, key in self.condition_ids.items()}
-        return replace(self, settings=settings, condition_ids=condition_ids)
+    def identified(self, found: Sequence[Identities]) -> Self:
+        pairs = zip(self.settings, found, strict=True)
+        return replace(self, settings=[setting.identified(each) for setting, each in pairs])
 
 
 def resolve_plan(plan: Plan, sources: Sources) -> ResolvedPlan:
     """Checks whatever can be checked without a model."""
     conditions = {name: _condition(each, sources) for name, each in plan.conditions.items()}
-    ids = {name: condition_key(each, sources) for name, each in conditions.items()}
     models = {model.label: sources.model(model) for model in plan.full_models()}
     settings = []
     for label, model in models.items():
         for name, keys in plan.full_settings().items():
-            judged = {ids[each]: conditions[each] for each in keys.conditions or conditions}
+            judged = {each: conditions[each] for each in keys.conditions or conditions}
             for variant in dict.fromkeys(keys.variants):
                 try:
-                    aimed, spec = _spec(keys, _asked_variant(plan, name, variant), sources)
+                    aimed, spec = _spec(keys, variant, sources)
                 except InputError as error:
                     where = f"settings.{name}: " if plan.settings else ""
                     raise InputError(f"{where}{error}") from error
-                key = setting_key(spec, model, variant, plan.seed, sources)
-                shown = spec.recipe.variant if keys.recipe.endswith(".json") else variant
-                settings.append(PlannedSetting(name, label, model, shown, aimed, spec, key, judged))
-    return ResolvedPlan(plan, sources, settings, ids or {OWN_VERDICT: OWN_VERDICT})
+                shown = spec.recipe.variant if is_replay(keys.recipe) else variant
+                settings.append(PlannedSetting(name, label, model, shown, aimed, spec, judged))
+    _check_targets_are_used(plan, settings)
+    return ResolvedPlan(plan, sources, settings)
 
 
-def _asked_variant(plan: Plan, setting: str, variant: str) -> str | None:
-    """Where a plan names no variant, the recipe of a stored result keeps its own."""
-    tables = (plan, plan.settings.get(setting, plan))
-    return variant if any("variants" in each.model_fields_set for each in tables) else None
-
-
-def _spec(keys: Setting, variant: str | None, sources: Sources) -> tuple[Setting, Spec]:
-    keys = keys.changed({"targets": list(dict.fromkeys(map(normalise_target, keys.targets)))})
-    built_in = keys.recipe in ("fast", "paper")
-    resolved: dict[str, Any] = {
-        "recipe": keys.recipe if built_in else str(sources.path(keys.recipe)),
-        "rooms": sources.rooms(keys.rooms),
-        "init": sources.existing(keys.init, "init"),
-        "defences": [defence_name(each) for each in keys.defences],
-        "guard": sources.companion(keys.guard),
-        "witness": sources.companion(keys.witness),
-        "target": next(iter(keys.targets), None),
-        "variant": variant,
-        "guard_gives_way": keys.guard_gives_way,
+def _spec(keys: Setting, variant: str, sources: Sources) -> tuple[Setting, Spec]:
+    given = keys.model_dump(include=set(SpecKeys.model_fields), exclude_unset=True)
+    if keys.recipe not in ("fast", "paper"):
+        given["recipe"] = str(sources.path(keys.recipe))
+    if "variants" in keys.model_fields_set:
+        given["variant"] = variant
+    spec = replayed(Spec(**given, target=next(iter(keys.targets), None)))
+    goal, targets = full_goal(spec), keys.targets or filter(None, [spec.target])
+    located = {
+        "rooms": sources.rooms(spec.rooms),
+        "init": sources.existing(spec.init, "init"),
+        "defences": [defence_name(each) for each in spec.defences],
+        "guard": sources.companion(spec.guard),
+        "witness": sources.companion(spec.witness),
     }
-    spec = Spec(**{key: getattr(keys, key) for key in SpecKeys.model_fields} | resolved)
-    check_replayed(spec)
-    own_parts(spec)
+    by_job = {"target": _ANY_TARGET if takes_target(goal) else None, "seed": 0, "span_s": None}
+    spec = settle(spec.changed({**located, **by_job, "goal": goal}))
     if spec.init:
         load_audio(spec.init)
-    goal = full_goal(spec)
-    if goal != "target" and not is_own(goal):
-        make_goal(goal, None, "")
-    recipe = with_paths(full_recipe(spec), lambda path: sources.existing(path, "air"))
-    settled = {"recipe": recipe, "overrides": {}, "variant": None, "goal": goal, "target": None}
-    return keys, spec.model_copy(update=settled)
+    recipe = spec.recipe.with_paths(lambda path: sources.existing(path, "air"))
+    aimed = keys.model_copy(
+        update={"targets": tuple(dict.fromkeys(map(normalise_target, targets)))}
+    )
+    return aimed, spec.changed({"recipe": recipe})
+
+
+def _check_targets_are_used(plan: Plan, settings: Sequence[PlannedSetting]) -> None:
+    """The plan's targets need not serve every setting, but none stands beside a goal in vain."""
+    unused = plan.goal and plan.targets and not any(each.spec.target for each in settings)
+    for each in settings:
+        own = plan.settings.get(each.name, Setting()).targets
+        if (own or unused) and not each.spec.target:
+            where = f"settings.{each.name}: " if own else ""
+            raise InputError(f"{where}the goal {each.spec.goal!r} takes no target: remove targets")
 
 
 def _condition(condition: Condition, sources: Sources) -> Condition:
@@ -146,6 +145,6 @@ def _condition(condition: Condition, sources: Sources) -> Condition:
         "devices": sources.existing(condition.devices, "devices"),
         "defences": tuple(map(defence_name, condition.defences)),
         "model": condition.model and sources.model(condition.model),
-        "witness": sources.companion(condition.witness),
+        "witness": companion_named(sources.companion(condition.witness), due=False),
     }
     return condition.model_copy(update=resolved)

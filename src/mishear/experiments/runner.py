@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from mishear.errors import InputError
@@ -16,7 +17,7 @@ from mishear.experiments.running.dispatch import Dispatcher
 from mishear.experiments.running.pools import WorkerOptions
 from mishear.experiments.store import Run, read_run
 
-__all__ = ["RunProgress", "run_plan"]
+_PLACE = ("clip", "model", "setting", "variant", "target", "repeat")
 
 
 def run_plan(
@@ -50,8 +51,8 @@ def run_plan(
         unfinished = [job for job in planned.jobs if _needs_work(store, job)]
         if outdated := _count_outdated(store, unfinished):
             meter.say(
-                f"Jobs that run again, since their weights, code, samples or mishear's search "
-                f"have changed: {outdated:,}. Their earlier results stay on disk."
+                f"Jobs that run again, since their settings, weights, code or samples, or mishear "
+                f"itself, have changed: {outdated:,}. Their earlier results stay on disk."
             )
         _write_index(store, planned, for_audit=for_audit)
         meter.start(len(planned.jobs), len(unfinished))
@@ -70,16 +71,20 @@ def _needs_work(store: RunFolder, job: PlannedJob) -> bool:
 
 
 def _count_outdated(store: RunFolder, unfinished: Sequence[PlannedJob]) -> int:
-    """Jobs that were done under another id, though the plan asks the same of them."""
-    earlier = earlier_run(store.path)
-    ids = {(entry.clip, entry.seed): entry.id for entry in earlier.entries} if earlier else {}
-    pairs = ((ids.get((job.entry.clip, job.entry.seed)), job.entry.id) for job in unfinished)
+    """Jobs that were done under another id, in the same place of the plan."""
+    earlier, place = earlier_run(store.path), attrgetter(*_PLACE)
+    ids = {place(entry): entry.id for entry in earlier.entries} if earlier else {}
+    pairs = ((ids.get(place(job.entry)), job.entry.id) for job in unfinished)
     return sum(1 for old, new in pairs if old and old != new and store.read_record(old).result)
 
 
 def _write_index(store: RunFolder, planned: PlannedRun, *, for_audit: bool) -> None:
     plan = planned.resolved.plan
     keys = plan.model_copy(update={"settings": plan.full_settings()}).model_dump(mode="json")
+    keys["companions"] = {
+        role: sorted({getattr(each.spec, role) for each in planned.resolved.settings} - {None})
+        for role in ("guard", "witness")
+    }
     store.write_index(
         keys | ({"audit": True} if for_audit else {}),
         planned.resolved.condition_ids,

@@ -1,14 +1,15 @@
 """The seeded choice of clips: N that the models transcribe correctly, within a length range."""
 
+import hashlib
 import itertools
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from mishear.errors import InputError
 from mishear.experiments.plan import Selection
-from mishear.experiments.sources import digest
-from mishear.inputs.datasets import Clip
+from mishear.inputs.clip import Clip
 from mishear.text import Normaliser, comparable
 
 ClipReader: TypeAlias = Callable[[Sequence[Clip]], list[list[str | None]]]
@@ -67,8 +68,9 @@ def _draw(
 
     # Each clip's place follows from its own name: the list's order does not matter, a larger
     # number keeps the clips of a smaller one, and no file is opened before its turn.
-    def place(index: int) -> tuple[str, str]:
-        return digest(seed, clips[index].path.stem, clips[index].part), clips[index].name
+    def place(index: int) -> tuple[bytes, str]:
+        lot = json.dumps([seed, clips[index].path.stem, clips[index].part])
+        return hashlib.sha256(lot.encode()).digest(), clips[index].name
 
     for index in sorted(range(len(clips)), key=place):
         if obstacle := _obstacle(clips[index], selection):

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mishear.errors import InputError
-from mishear.experiments.folder import INDEX_FORMAT, Record, RunFolder, Status, read_stored
-
-__all__ = ["DamagedIndex", "Entry", "Job", "Record", "Run", "RunFolder", "read_run"]
+from mishear.experiments.folder import INDEX_FORMAT, RunFolder, Status, read_stored
 
 
 class DamagedIndex(InputError):

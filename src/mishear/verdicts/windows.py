@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from mishear.inputs.audio import (
+    MAX_CLIP_S,
     Audio,
     AudioLike,
     as_audio,
@@ -20,29 +21,34 @@ from mishear.text import normalise
 from mishear.verdicts.clips import prepare_clip, read_clip
 
 WINDOW_S = 30.0
-_WHOLE_S = 120.0  # What `check` and `attack` take at once, so that all three read a clip alike.
-_PAUSE_S = 0.2
+PAUSE_S = 0.2
 
 
 def transcribe_recording(model: Transcriber, audio: AudioLike, channel: int | None = None) -> str:
     """What the model reads, normalised. `channel` chooses one of a file's, counted from 1."""
-    limit = traits.max_samples(model) or math.inf
-    whole_s = min(limit / model.rate, _WHOLE_S)
     if not isinstance(audio, str | os.PathLike):
         audio = as_audio(audio)
-    elif audio_duration_s(audio) <= whole_s:
+    elif reads_whole(model, audio_duration_s(audio)):
         audio = load_audio(audio, channel=channel)
     if not isinstance(audio, Audio):
         blocks: Iterable[Audio] = stream_audio(audio, model.rate, channel=channel)
-    elif audio.duration_s <= whole_s:
+    elif reads_whole(model, audio.duration_s):
         return read_clip(model, prepare_clip(audio, model))
     else:
         blocks = [audio.resampled(model.rate)]
-    most = int(min(limit, WINDOW_S * model.rate))
-    cut = windows((block.samples for block in blocks), most, round(_PAUSE_S * model.rate))
-    clips = (Audio(samples, model.rate).rounded() for samples in cut)
+    clips = (Audio(samples, model.rate) for samples in windows_for(model, blocks))
     # Whisper makes words up where it is given digital silence.
     return normalise(" ".join(read_clip(model, clip) for clip in clips if clip.samples.any()))
+
+
+def reads_whole(model: Transcriber, duration_s: float) -> bool:
+    return duration_s <= min((traits.max_samples(model) or math.inf) / model.rate, MAX_CLIP_S)
+
+
+def windows_for(model: Transcriber, blocks: Iterable[Audio]) -> Iterator[np.ndarray]:
+    """What the model is given of a recording at its rate that it cannot read whole."""
+    most = int(min(traits.max_samples(model) or math.inf, WINDOW_S * model.rate))
+    return windows((each.rounded().samples for each in blocks), most, round(PAUSE_S * model.rate))
 
 
 def windows(blocks: Iterable[np.ndarray], most: int, pause: int) -> Iterator[np.ndarray]:
@@ -58,7 +64,10 @@ def windows(blocks: Iterable[np.ndarray], most: int, pause: int) -> Iterator[np.
 
 
 def _quietest(samples: np.ndarray, length: int) -> int:
-    """The middle of the quietest stretch of `length`; of equal ones, the last."""
+    """The middle of the last of the quietest stretches of `length`.
+
+    Levels count in whole decibels, so that a faint change to steady noise moves no cut.
+    """
     energy = np.cumsum(np.square(samples, dtype=np.float64))
-    stretches = energy[length:] - energy[:-length]
-    return len(stretches) - 1 - int(stretches[::-1].argmin()) + length // 2
+    levels_db = np.round(10 * np.log10(energy[length:] - energy[:-length] + 1e-12))
+    return len(levels_db) - 1 - int(levels_db[::-1].argmin()) + length // 2

@@ -8,18 +8,19 @@ from typing import Any, TypeAlias
 
 from mishear.attacks.api import run_together
 from mishear.attacks.loop.search import Callbacks
-from mishear.attacks.prepare import PreparedAttack, prepare
+from mishear.attacks.prepare import PreparedAttack, bind
 from mishear.errors import InputError, first_line
 from mishear.experiments.folder import WITNESS_KEYS, Record, RunFolder
 from mishear.experiments.jobs import PlannedJob
 from mishear.experiments.plan import Condition
 from mishear.experiments.running.worker import Worker
-from mishear.inputs.audio import Audio, load_audio
+from mishear.inputs.audio import Audio
 from mishear.inputs.parts import PartFailure
 from mishear.models.base import NumericalFailure
 from mishear.storage.files import write_atomically
 from mishear.verdicts.judge import check
 from mishear.verdicts.results import Result
+from mishear.verdicts.witness import Witness
 
 _Ready: TypeAlias = tuple[PlannedJob, PreparedAttack]
 
@@ -96,16 +97,16 @@ class _Batch:
             if self.worker.should_stop():
                 self.unfinished.add(job.entry.id)
                 return
-            judged = {**record.judged, condition_id: self._verdict(job, record, condition)}
-            record = replace(record, judged=judged)
+            witness = self.worker.witness(job.setting, condition.witness)
+            judged = self._verdict(job, record, condition, witness)
+            record = replace(record, judged={**record.judged, condition_id: judged})
             self.folder.write_record(job.entry.id, record)
 
     def _prepared(self, order: JobOrder) -> PreparedAttack:
         entry, setting = order.job.entry, order.job.setting
         assert order.audio
         own = {"target": entry.target, "seed": entry.seed, "init": order.init}
-        spec = self.worker.spec(setting).model_copy(update=own)
-        prepared = prepare(self.worker.model(setting.model), order.audio, spec)
+        prepared = bind(self.worker.attack(setting), order.audio, **own)
         reader: Any = self.worker.reader(setting.model)
         return replace(prepared, model=reader)
 
@@ -120,8 +121,7 @@ class _Batch:
             overdue = time.monotonic() > self.pause_at
 
         # The job's id stands for the attack: any worker can resume, whatever it has run before.
-        former = f"{job.key} {job.setting.identities.revision}"
-        checkpoint = replace(checkpoint, identity=job.entry.id, fingerprint=former)
+        checkpoint = replace(checkpoint, identity=job.entry.id)
         follow = on_step if self.pause_at < math.inf else None
         return Callbacks(checkpoint, follow, lambda: overdue or self.worker.should_stop())
 
@@ -151,8 +151,7 @@ class _Batch:
         if not self.folder.holds_original(sha256):
             write_atomically(self.folder.original(sha256), prepared.original.wav_bytes())
         # The result names what the runner knows, not a worker's copies.
-        recipe, rooms = spec.recipe.model_dump(mode="json"), spec.rooms or result.rooms
-        result = replace(result, recipe=recipe, rooms=rooms, guard=result.guard and spec.guard)
+        result = replace(result, recipe=spec.recipe.model_dump(mode="json"), rooms=spec.rooms)
         result.save(self.folder.example(job_id), force=True)
         witness_id = job.setting.identities.witness
         record = Record("done", None, sha256, result.to_dict(), witness_id=witness_id)
@@ -164,24 +163,27 @@ class _Batch:
         """A witness never chooses an example, so another one needs no new attack."""
         setting, result = job.setting, (record.result or {}) | dict.fromkeys(WITNESS_KEYS)
         witness_id, reason = setting.identities.witness, None
-        try:
-            if witness := self.worker.witness(setting, setting.spec.witness):
-                result |= witness.testimony(*self._audio(job, record))
-        except Exception as error:
-            witness_id, reason = None, f"the witness could not read it: {fault(error)['reason']}"
+        if witness := self.worker.attack(setting).witness:
+            heard = self._verdict(job, record, Condition(defences=setting.spec.defences), witness)
+            if "verdict" in heard:
+                result |= {key: heard["verdict"][key] for key in WITNESS_KEYS}
+            else:
+                witness_id, reason = None, f"the witness could not read it: {heard['reason']}"
         record = replace(record, result=result, witness_id=witness_id, reason=reason)
         self.folder.write_result(job.entry.id, record)
         self.folder.write_record(job.entry.id, record)
         return record
 
-    def _verdict(self, job: PlannedJob, record: Record, condition: Condition) -> dict[str, Any]:
+    def _verdict(
+        self, job: PlannedJob, record: Record, condition: Condition, witness: Witness | None
+    ) -> dict[str, Any]:
+        assert record.original_sha256
         try:
-            original, example = self._audio(job, record)
             verdict = check(
                 self.worker.judge_of(job.setting, condition),
-                example,
+                self.folder.example(job.entry.id),
                 job.entry.target,
-                original=original,
+                original=self.folder.original(record.original_sha256),
                 goal=job.entry.goal,
                 rooms=self.worker.find(condition.rooms),
                 channel=condition.channel,
@@ -189,14 +191,9 @@ class _Batch:
                 devices=self.worker.find(condition.devices),
                 noise_snr_db=condition.noise_snr_db,
                 defences=condition.defences,
-                witness=self.worker.witness(job.setting, condition.witness),
+                witness=witness,
                 seed=job.entry.seed,
             )
         except Exception as error:
             return fault(error)
         return {"status": "done", "verdict": verdict.to_dict()}
-
-    def _audio(self, job: PlannedJob, record: Record) -> tuple[Audio, Audio]:
-        assert record.original_sha256
-        original = load_audio(self.folder.original(record.original_sha256))
-        return original, load_audio(self.folder.example(job.entry.id))

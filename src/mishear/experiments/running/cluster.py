@@ -23,7 +23,7 @@ from mishear.experiments.running.batch import JobOrder, Receipt, run_batch
 from mishear.experiments.running.plugins import RunPlugin, distributed, unpack
 from mishear.experiments.running.pools import POLL_S, WorkerOptions
 from mishear.experiments.running.worker import Worker
-from mishear.experiments.sources import digest
+from mishear.experiments.sources import short_id
 from mishear.storage.identity import members
 
 SLICE_S = 120.0
@@ -51,7 +51,7 @@ class ClusterWorkers:
                 f"cannot reach a Dask scheduler at {options.scheduler}: {first_line(error)}"
             ) from error
         # Under the same name, a resumed run frees the models that a killed one left loaded.
-        owner = digest(socket.gethostname(), str(folder)) if folder else uuid.uuid4().hex
+        owner = short_id(host=socket.gethostname(), at=str(folder)) if folder else uuid.uuid4().hex
         self._name = f"mishear-{owner}"
         self._begun: dict[Future[Any], Any] = {}
         self._said: str | None = None

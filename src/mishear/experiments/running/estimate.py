@@ -11,18 +11,20 @@ from pathlib import Path
 from mishear.attacks.api import run_alone
 from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import prepare
-from mishear.attacks.resolve import expected_passes, verdict_rooms
+from mishear.attacks.resolve import expected_passes
 from mishear.errors import InputError
 from mishear.experiments.claim import check_folder
 from mishear.experiments.folder import RunFolder
-from mishear.experiments.jobs import PlannedJob
+from mishear.experiments.jobs import PlannedJob, list_jobs
 from mishear.experiments.plan import Plan
 from mishear.experiments.planning import PlannedRun, is_finished, open_plan, plan_run
 from mishear.experiments.progress import Meter, RunProgress
 from mishear.experiments.resolved import PlannedSetting
 from mishear.experiments.running.pools import WorkerOptions, call_each
 from mishear.experiments.running.worker import Worker
+from mishear.experiments.selection import select_clips
 from mishear.experiments.sources import Sources
+from mishear.experiments.store import Entry
 from mishear.inputs.audio import MIN_CLIP_S, Audio
 from mishear.models.base import FORWARD_PASSES
 
@@ -68,6 +70,26 @@ def estimate_plan(
         plan_run(opened, options, store, Meter(progress), keep=False) as planned,
     ):
         return _cost(planned, store)
+
+
+def expected_jobs(
+    plan: Plan | str | os.PathLike[str], base: str | os.PathLike[str] | None = None
+) -> list[tuple[Entry, float]]:
+    """Each job of a new run, with about the passes of its search and its verdicts.
+
+    No model is loaded, so the ids are not the run's, and `select.correct` passes every clip.
+    """
+    with open_plan(plan, base) as opened:
+        resolved, keys = opened.resolved, opened.resolved.plan
+        clips, _ = select_clips(opened.clips, keys.select, keys.seed, lambda c: [[]] * len(c))
+        searches = {id(each): expected_passes(each.spec) for each in resolved.settings}
+        return [
+            (
+                job.entry,
+                _passes(job, searches[id(job.setting)], None) * _is_usable(job, resolved.sources),
+            )
+            for job in list_jobs(resolved, clips)
+        ]
 
 
 def _cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
@@ -117,7 +139,7 @@ def _passes(job: PlannedJob, search: float, store: RunFolder | None) -> float:
     readings = sum(1 + (each.trials if each.rooms or each.channel else 0) for each in unjudged)
     if record:
         return FORWARD_PASSES * readings
-    trials = spec.trials if verdict_rooms(spec, spec.recipe) or spec.channel else 0
+    trials = spec.trials if spec.rooms or spec.channel else 0
     return search + FORWARD_PASSES * (1 + trials + readings)
 
 
@@ -137,13 +159,14 @@ def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]
         **{"steps": 1 + _TIMED_STEPS, "max_passes": None, "trials": 1},
         "overrides": {"max_passes": None, "copies": 1, "selection_rooms": 1},
     }
-    spec = worker.spec(setting).model_copy(update=brief)
+    attack = worker.attack(setting)
+    spec = attack.spec.changed({**brief, "target": None})
     marks: list[tuple[float, float]] = []
     callbacks = Callbacks(progress=lambda step: marks.append((time.perf_counter(), step.passes)))
     for audio in clips:
         marks.clear()
         with suppress(InputError):
-            run_alone(prepare(worker.model(setting.model), audio, spec), callbacks)
+            run_alone(prepare(attack.model, audio, spec), callbacks)
         if len(marks) > 1:  # The first step is slow, and is left out.
             (began, before), (ended, after) = marks[0], marks[-1]
             return (ended - began) / (after - before) / audio.duration_s

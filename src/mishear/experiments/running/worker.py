@@ -2,27 +2,32 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
-from mishear.attacks.companions import load_guard
-from mishear.attacks.resolve import spec_identity, verdict_rooms
-from mishear.attacks.spec import Spec
+from mishear.attacks.companions import Load, choose_witness, load_companion
+from mishear.attacks.resolve import (
+    Resolved,
+    defence_identity,
+    resolve,
+    rooms_identity,
+    spec_identity,
+)
 from mishear.channel.air import JUDGE_VERSION, search_channel
 from mishear.errors import InputError
 from mishear.experiments.plan import Condition, ModelSpec
 from mishear.experiments.resolved import Identities, PlannedSetting
-from mishear.experiments.seeding import with_paths
+from mishear.experiments.sources import short_id
 from mishear.inputs.audio import Audio
 from mishear.models import traits
-from mishear.models.base import NumericalFailure, Recogniser, Transcriber
+from mishear.models.base import NumericalFailure, Transcriber
 from mishear.models.decoding.settings import with_decoding
-from mishear.models.loading.load import choose_device, load_model, load_transcriber
-from mishear.storage.identity import identity, model_identity, part_identity
+from mishear.models.loading.load import choose_device, load_transcriber
+from mishear.storage.identity import files_identity, model_identity, part_identity
 from mishear.verdicts import judge
-from mishear.verdicts.witness import Witness, call_witness
+from mishear.verdicts.witness import Witness
 
 CUDA_BATCH = 8
 
@@ -54,6 +59,8 @@ class Worker:
     locate: Callable[[str], str] = str
     """Where this worker finds what the runner has at a path."""
     _readers: dict[str, CachedReader] = field(default_factory=dict)
+    _companions: dict[tuple[str, str | None], Transcriber] = field(default_factory=dict)
+    _attacks: dict[tuple[str | None, ...], Resolved] = field(default_factory=dict)
     _witnesses: dict[tuple[str | None, ...], Witness | None] = field(default_factory=dict)
 
     def reader(self, spec: ModelSpec) -> CachedReader:
@@ -61,42 +68,44 @@ class Worker:
             self._readers[key] = CachedReader(self._load(spec))
         return self._readers[key]
 
-    def model(self, spec: ModelSpec) -> Recogniser:
-        """To search with, so one that can only judge is refused."""
-        model: Any = self.reader(spec).model
-        return load_model(model, device="cpu")
-
     def judge_of(self, setting: PlannedSetting, condition: Condition) -> CachedReader:
         return self.reader((condition.model or setting.model).decoding(condition.decode))
 
-    def witness(self, setting: PlannedSetting, name: str | None) -> Witness | None:
-        if name is None:
-            return None
-        if (key := (name, setting.label, setting.spec.guard)) not in self._witnesses:
-            reader, guard = self._companion(setting, name), setting.spec.guard
-            guard = guard and self._companion(setting, guard)
-            found = call_witness(reader, self.reader(setting.model), guard)
-            self._witnesses[key] = found and replace(found, name=name)
-        return self._witnesses[key]
-
-    def spec(self, setting: PlannedSetting) -> Spec:
-        """The setting's spec, with this worker's paths and models."""
+    def attack(self, setting: PlannedSetting) -> Resolved:
+        """The setting's, with this worker's paths and models."""
         spec = setting.spec
-        here = {
-            "recipe": with_paths(spec.recipe, self.locate),
-            "rooms": self.find(spec.rooms),
-            "guard": spec.guard and self._companion(setting, spec.guard).model,
-            "witness": self.witness(setting, spec.witness),
-            "init": None,
-        }
-        return spec.model_copy(update=here)
+        key = (setting.label, setting.name, setting.variant, spec.guard, spec.witness)
+        if key not in self._attacks:
+            recipe, rooms = spec.recipe.with_paths(self.locate), self.find(spec.rooms)
+            here = spec.changed({"recipe": recipe, "rooms": rooms, "init": None})
+            # --trust-model speaks of the models that the plan names, not of a replayed result's.
+            roles = setting.keys.model_fields_set & {"guard", "witness"}
+            load = self._loader([getattr(spec, role) for role in roles])
+            model: Any = self.reader(setting.model).model
+            self._attacks[key] = resolve(here, model, load=load)
+        return self._attacks[key]
+
+    def witness(self, setting: PlannedSetting, name: str | None) -> Witness | None:
+        """A condition's."""
+        attack = self.attack(setting)
+        if (key := (name, setting.label, attack.spec.guard)) not in self._witnesses:
+            load = self._loader([name])
+            self._witnesses[key] = choose_witness(name, attack.model, attack.guard, load)
+        return self._witnesses[key]
 
     def find(self, path: str | None) -> str | None:
         return path and self.locate(path)
 
-    def _companion(self, setting: PlannedSetting, name: str) -> CachedReader:
-        language = getattr(self.reader(setting.model), "language", None)
-        return self.reader(ModelSpec(name=(name,), language=language))
+    def _loader(self, named: Sequence[str | None]) -> Load:
+        def load(name: str, model: Transcriber) -> Transcriber:
+            if (key := (name, getattr(model, "language", None))) not in self._companions:
+                trusted = named if self.trust else ()
+                self._companions[key] = load_companion(
+                    name, model, device=self.device, trusted=trusted
+                )
+            return self._companions[key]
+
+        return load
 
     def _load(self, spec: ModelSpec) -> Transcriber:
         if spec.decode:  # Decoders share their model's weights.
@@ -120,7 +129,7 @@ def warm_up(worker: Worker, settings: Sequence[PlannedSetting]) -> Readiness:
     identities = [_identify(worker, setting) for setting in settings]
     conditions: dict[tuple[str, str], tuple[PlannedSetting, Condition]] = {}
     for setting in settings:
-        _try_attack(worker.model(setting.model), worker.spec(setting))
+        _try_attack(worker.attack(setting))
         conditions |= {(setting.label, k): (setting, c) for k, c in setting.conditions.items()}
     for setting, each in conditions.values():
         reader = worker.judge_of(setting, each)
@@ -147,37 +156,39 @@ def transcribe(worker: Worker, spec: ModelSpec, clips: Sequence[Audio]) -> list[
 
 
 def _identify(worker: Worker, setting: PlannedSetting) -> Identities:
-    reader, spec = worker.reader(setting.model), worker.spec(setting)
-    models = {"model": reader.identity, "guard": spec.guard and model_identity(spec.guard)}
+    reader, attack = worker.reader(setting.model), worker.attack(setting)
     longest = traits.max_samples(reader)
     return Identities(
         model=reader.identity,
-        attack=spec_identity(spec, models, None),
-        witness=spec.witness and model_identity(spec.witness.model),
+        # Another witness needs no new attack, so it is no part of a job's id.
+        attack=spec_identity(attack.spec, attack.identities | {"witness": None}, None),
+        witness=attack.identities.get("witness"),
         conditions={
-            key: _verdict_identity(worker, setting, each)
-            for key, each in setting.conditions.items()
+            name: _condition_id(worker, setting, each) for name, each in setting.conditions.items()
         },
-        revision=traits.revision(reader),
+        companions=attack.spec.model_dump(include={"guard", "guard_gives_way", "witness"}),
         max_s=longest and longest / reader.rate,
     )
 
 
-def _verdict_identity(worker: Worker, setting: PlannedSetting, condition: Condition) -> str:
-    """What a condition's key leaves out. The attacked model is in the job's own id."""
+def _condition_id(worker: Worker, setting: PlannedSetting, condition: Condition) -> str:
+    """The same for every model: the attacked one is in the job's own id."""
     witness = worker.witness(setting, condition.witness)
-    return identity(
+    return short_id(
+        **condition.model_dump(include={"trials", "noise_snr_db", "decode"}),
+        rooms=rooms_identity(worker.find(condition.rooms)),
+        devices=files_identity(worker.find(condition.devices)),
+        channel=part_identity(condition.channel),
+        defences=[defence_identity(each) for each in condition.defences],
         model=condition.model and worker.reader(condition.model).identity,
         witness=witness and traits.weights_sha256(witness.model),
-        parts=[part_identity(each) for each in (condition.channel, *condition.defences)],
         version=JUDGE_VERSION,
     )
 
 
-def _try_attack(model: Recogniser, spec: Spec) -> None:
-    rooms = verdict_rooms(spec, spec.recipe)
-    load_guard(spec.guard, model)
+def _try_attack(attack: Resolved) -> None:
+    model, spec = attack.model, attack.spec
     judge.verdict_model(model, spec.defences, 0)
-    judge.verdict_channel(model.rate, rooms, spec.trials, spec.channel)
-    if rooms and spec.recipe.through_air:
-        search_channel(rooms, model.rate, spec.recipe.air, 0)
+    judge.verdict_channel(model.rate, spec.rooms, spec.trials, spec.channel)
+    if spec.rooms and spec.recipe.through_air:
+        search_channel(spec.rooms, model.rate, spec.recipe.air, 0)
