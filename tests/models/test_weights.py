@@ -5,6 +5,7 @@ import types
 from pathlib import Path
 
 import pytest
+import small_models
 import torch
 import toy
 
@@ -101,3 +102,34 @@ def test_an_onnx_session_counts_by_its_file(tmp_path):
         return weights_sha256(Own(InferenceSession(tmp_path / "net.onnx")))
 
     assert digest(1.0) == digest(1.0) != digest(2.0)
+
+
+def test_settings_count_whatever_holds_them():
+    def model(floor):
+        return Own(toy.Tones(), types.SimpleNamespace(floor=floor))
+
+    assert weights_sha256(model(1)) == weights_sha256(model(1)) != weights_sha256(model(2))
+
+
+def test_weights_that_a_network_does_not_register_are_followed():
+    network = toy.Tones()
+    network.taps, network.extra = torch.ones(3), [torch.nn.Linear(2, 2)]
+    model = ctc(network)
+    seen = {weights_sha256(model)}
+    for weight in (network.taps, network.extra[0].weight.data):
+        weight.add_(1)
+        seen.add(weights_sha256(model))
+    assert len(seen) == 3
+
+
+def test_a_model_around_a_stock_or_a_traced_network_has_a_steady_hash(tmp_path):
+    import transformers
+
+    folder = small_models.save_wav2vec2(tmp_path)
+
+    def around():
+        network = transformers.AutoModelForCTC.from_pretrained(folder)
+        processor = transformers.AutoProcessor.from_pretrained(folder)
+        return Own(network, (processor, torch.jit.trace(toy.Tones().eval(), torch.ones(1, 999))))
+
+    assert weights_sha256(around()) == weights_sha256(around())

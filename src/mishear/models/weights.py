@@ -7,19 +7,25 @@ gathers do not count, while training it, or giving it another network, does.
 
 import contextlib
 import hashlib
+import inspect
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Module
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mishear.storage.digests import _package, _Walk, content_digest
+from mishear.storage.digests import Hasher, content_digest, package_of, weighs_itself
+from mishear.storage.files import file_sha256
+from mishear.storage.sources import is_users
 
+file_digest = file_sha256
 _STAMP_SAMPLES = 64
 _OF_THE_FILE = ("architectures", "dtype", "transformers_version")
 _first_sights = WeakIdKeyDictionary()
@@ -30,8 +36,10 @@ _tensor_digests = WeakIdKeyDictionary()
 class FirstSight:
     settings: bytes
     """A hash of all but the weights."""
-    routes: Sequence[Sequence[int]]
-    """The way from the part to each network, loose array or model inside it."""
+    places: list[str]
+    """The part's attributes that held weights."""
+    unregistered: list[Any]
+    """Weights inside its networks that torch does not list."""
 
 
 def weights_digest(owner: object, *parts: object) -> str:
@@ -39,8 +47,8 @@ def weights_digest(owner: object, *parts: object) -> str:
     digest = hashlib.sha256()
     for part, sight in zip(parts, first_sights(owner, *parts), strict=True):
         digest.update(sight.settings)
-        for route in sight.routes:
-            digest.update(_weigh(_Survey(part).follow(route)).encode())
+        for weights in (*_weights_at(part, sight.places), *sight.unregistered):
+            digest.update(_weigh(weights).encode())
     return digest.hexdigest()
 
 
@@ -48,85 +56,108 @@ def first_sights(owner: object, *parts: object) -> list[FirstSight]:
     """Note how the parts are now, unless that has been done. No weights are read."""
     with contextlib.suppress(KeyError, TypeError):  # A class with slots has no weak references.
         return _first_sights[owner]
-    sights = [_Survey(part).first_sight() for part in parts]
+    sights = [_first_sight(part) for part in parts]
     with contextlib.suppress(TypeError):
         _first_sights[owner] = sights
     return sights
 
 
 def holds_weights(thing: object) -> bool:
-    return bool(_Survey(thing).first_sight().routes)
+    return bool(_weights_at(thing, list(_places(thing))))
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _first_sight(part: Any) -> FirstSight:
+    if _is_stock(part):
+        outline = b"\0".join(repr(each).encode() for each in (1, *_outline(part, set())))
+        return FirstSight(hashlib.sha256(outline).digest(), [""] * isinstance(part, Module), [])
+    places = [name for name in _places(part) if _weights_at(part, [name])]
+    survey, listed = _Survey(part, into_networks=True), set(map(id, _weights_at(part, places)))
+    settings = survey.digest(part).encode()
+    return FirstSight(settings, places, [each for each in survey.weights if id(each) not in listed])
 
 
-class _Survey(_Walk):
-    """Walks as `content_digest` does, but notes where weights are instead of reading them."""
-
-    def __init__(self, root: object) -> None:
-        super().__init__(_package(root))
-        self._root = [root]
-        self._route: list[int] = []
-        self._routes: list[tuple[int, ...]] = []
-        self._in_networks: set[int] = set()
-
-    def first_sight(self) -> FirstSight:
-        return FirstSight(
-            hashlib.sha256(b"\0".join(self.pieces(self._root))).digest(), self._routes
-        )
-
-    def follow(self, route: Sequence[int]) -> object:
-        thing: Any = self._root
-        for index in route:
-            parts = super()._parts(thing)
-            thing = parts[index] if index < len(parts) else None
-        return thing
-
-    def _parts(self, thing: Any) -> Any:
-        for index, part in enumerate(super()._parts(thing)):
-            self._route.append(index)
-            if not self._note(part):
-                yield part
-            self._route.pop()
-
-    def _note(self, part: Any) -> bool:
-        """Keep the route to `part` if it holds weights. True if it holds nothing else."""
-        is_network = isinstance(part, torch.nn.Module)
-        only_weights = isinstance(part, Tensor | np.ndarray) or _weighs_itself(part)
-        if (is_network or only_weights) and id(part) not in self._in_networks:
-            self._routes.append(tuple(self._route))
-            if is_network:
-                inside = (*part.modules(), *part.parameters(), *part.buffers())
-                self._in_networks.update(map(id, inside))
-        return only_weights
-
-    def _instance(self, thing: Any) -> list[Any]:
-        parts = super()._instance(thing)
-        state = getattr(thing, "__dict__", {})
-        if _package(thing) == "transformers":
-            parts.append(list(_transformers_settings(thing)))
-        if not isinstance(thing, torch.nn.Module):  # Such as a library's pipeline.
-            parts.append([each for each in state.values() if isinstance(each, torch.nn.Module)])
-        if _package(thing) == "onnxruntime":  # A session keeps its weights out of Python's sight.
-            path = state.get("_model_path")
-            parts.append(file_digest(Path(path)) if path else state.get("_model_bytes"))
-        return parts
+def _places(part: Any) -> dict[str, Any]:
+    whole = isinstance(part, Module | partial) or inspect.isroutine(part) or weighs_itself(part)
+    return {"": part} if whole or not hasattr(part, "__dict__") else {"": type(part), **vars(part)}
 
 
-def _transformers_settings(thing: Any) -> Iterator[Any]:
-    if isinstance(thing, torch.nn.Module):
-        for settings in (vars(thing).get("config"), vars(thing).get("generation_config")):
-            yield settings and _public_json(settings.to_diff_dict())
-    elif hasattr(thing, "get_vocab"):
-        yield json.dumps(thing.get_vocab(), sort_keys=True)
-    elif hasattr(thing, "model_input_names") and hasattr(thing, "sampling_rate"):
-        plain = {k: v for k, v in vars(thing).items() if isinstance(v, int | float)}
-        yield json.dumps(plain, sort_keys=True)
-    else:
-        yield from (vars(thing).get(name) for name in ("tokenizer", "feature_extractor"))
+def _weights_at(part: Any, places: list[str]) -> list[Any]:
+    survey = _Survey(part, into_networks=False)
+    survey.read([_places(part).get(name) for name in places])
+    return survey.weights
+
+
+class _Survey(Hasher):
+    """Notes the networks, loose arrays and models that it meets, instead of reading them."""
+
+    def __init__(self, part: object, *, into_networks: bool) -> None:
+        super().__init__(part)
+        self.weights: list[Any] = []
+        self._into_networks = into_networks
+        self._registered: set[int] = set()
+
+    def stand_in(self, thing: Any) -> tuple[Any, ...] | None:
+        if isinstance(thing, Tensor | np.ndarray | Module) or weighs_itself(thing):
+            if id(thing) not in self._registered:
+                self.weights.append(thing)
+            return self._network(thing) if isinstance(thing, Module) else ()
+        if package_of(type(thing)) == "onnxruntime":
+            path = getattr(
+                thing, "_model_path", None
+            )  # It keeps its weights out of Python's sight.
+            return (file_sha256(Path(path)) if path else getattr(thing, "_model_bytes", None),)
+        return tuple(_settings(thing)) if _is_stock(thing) else super().stand_in(thing)
+
+    def _network(self, network: Module) -> tuple[Any, ...] | None:
+        if not self._into_networks:
+            return ()
+        self._registered.update(map(id, (*network.children(), *dict(_tensors(network)).values())))
+        if is_users(type(network).__module__, self.package):
+            return super().stand_in(network)
+        plain = {k: v for k, v in vars(network).items() if isinstance(v, int | float | str)}
+        printed = [network.extra_repr(), plain | {"training": 0, "name_or_path": 0}]
+        return type(network), printed, *_settings(network), *network.named_children()
+
+
+def _is_stock(thing: Any) -> bool:
+    """Whether it is a network, a tokenizer or a feature extractor of transformers alone."""
+    if package_of(type(thing)) != "transformers":
+        return False
+    if isinstance(thing, Module):
+        return {package_of(each) for each in thing.modules()} <= {"transformers", "torch"}
+    return hasattr(thing, "get_vocab") or hasattr(thing, "sampling_rate")
+
+
+def _outline(thing: Any, seen: set[Any]) -> Iterator[Any]:
+    """Of a stock part. Checkpoints and trainings store the hash of this, so its form is fixed."""
+    if type(thing) not in seen:
+        yield f"{type(thing).__module__}:{type(thing).__qualname__}"
+    seen |= {type(thing), id(thing)}
+    if not isinstance(thing, Module):
+        yield from (None, None, None, None, 1, *_settings(thing), 0)
+        return
+    members = [*_tensors(thing), *thing.named_children()]
+    yield from (1 + len(members), thing.extra_repr())
+    for name, member in members:
+        yield from (2, name)
+        if isinstance(member, Module) and id(member) not in seen:
+            yield from _outline(member, seen)
+    if settings := _settings(thing):
+        yield from (2, *settings)
+
+
+def _tensors(module: Module) -> list[tuple[str, Tensor]]:
+    return [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
+
+
+def _settings(thing: Any) -> list[str | None]:
+    if package_of(thing) != "transformers":
+        return []
+    if isinstance(thing, Module):
+        configs = (vars(thing).get("config"), vars(thing).get("generation_config"))
+        return [config and _public_json(config.to_diff_dict()) for config in configs]
+    plain = {k: v for k, v in vars(thing).items() if isinstance(v, int | float)}
+    return [json.dumps(thing.get_vocab() if hasattr(thing, "get_vocab") else plain, sort_keys=True)]
 
 
 def _public_json(settings: dict[str, Any]) -> str:
@@ -134,14 +165,10 @@ def _public_json(settings: dict[str, Any]) -> str:
     return json.dumps(kept, sort_keys=True, default=str)
 
 
-def _weighs_itself(thing: object) -> bool:
-    return getattr(type(thing), "weights_sha256", None) is not None
-
-
 def _weigh(thing: Any) -> str:
-    if _weighs_itself(thing):
+    if weighs_itself(thing):
         return thing.weights_sha256
-    if isinstance(thing, torch.nn.Module):
+    if isinstance(thing, Module):
         tensors = (*thing.named_parameters(), *thing.named_buffers())
         return "".join(name + _tensor_digest(tensor) for name, tensor in tensors)
     return _tensor_digest(thing) if isinstance(thing, Tensor) else content_digest(thing)
