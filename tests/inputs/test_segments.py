@@ -73,13 +73,14 @@ def test_every_list_cuts_its_segments(tmp_path, form, times):
     ("content", "expected"),
     [
         ("audio;start;end;text\na.wav;0,250;1,250;one\na.wav;1,5;3,5;two", PARTS),
+        ("wav;start_ms;end_ms;text\na.wav;250;1\xa0250;one\na.wav;1 500;3 500;two", PARTS),
         ("wav,offset,duration\na.wav,,1\na.wav,1,\n", [(None, 0, 8000), (None, 8000, 32_000)]),
         ("wav,start,end\na.wav,nan,nan\na.wav,3,-1\n", [(None, 0, 32_000), (None, 24_000, 32_000)]),
         ("wav,duration\na.wav,3.9\n", [(None, 0, 32_000)]),
     ],
 )
 def test_times_as_people_write_them(tmp_path, content, expected):
-    (tmp_path / "l.csv").write_text(content)
+    (tmp_path / "l.csv").write_text(content, encoding="utf-8")
     assert parts("l.csv") == expected
 
 
@@ -102,11 +103,13 @@ def test_files_that_were_cut_out_already_are_read_whole(tmp_path, name, times):
     ("content", "cause"),
     [
         ("audio,from,text\na.wav,0,one\na.wav,1,two", "gives a.wav several texts and no times"),
-        ("audio,start,text\na.wav,0,one\na.wav,1,two", "line 3: .* need a column end"),
+        ("audio,start,text\na.wav,0,one\na.wav,1,two", "line 2: .* both a start and an end"),
+        ("audio,start,end\na.wav,0,1\na.wav,NaN,2", "line 3: .* both a start and an end"),
+        ("wav;start;stop\na.wav;0;12.000\na.wav;12.000;32.000", "line 3: .* ends at 32 s"),
         ("audio,start,end\na.wav,0,1000\na.wav,1000,3000", "line 3: .* start_ms or start_samples"),
         ('audio,start,end\na.wav,0,"1,250"', "line 2: end is 1,250: write 1.250 or 1250"),
         ("audio,start,end\na.wav,soon,2", "line 2: start must be a time"),
-        ("audio,start,end\na.wav,9,10", "no samples from 9 s"),
+        ("audio,start,end\na.wav,5,6", "no samples from 5 s"),
         ("audio,start,end\na.wav,2,1", "no span"),
     ],
 )

@@ -1,5 +1,6 @@
 """What a list's columns are called and what their cells mean, whatever its format."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Mapping
@@ -104,7 +105,9 @@ def spoken_words(reference: str) -> str | None:
 
 
 def channel_in(row: Mapping[str, str]) -> int | None:
-    cell = row.get("audio_channel")
-    if cell and not re.fullmatch(r"0*[1-9]\d{0,3}([.,]0+)?", cell):
-        raise InputError(f"{row[PLACE]}: the audio_channel is {cell!r:.40}; count them from 1")
-    return int(re.split("[.,]", cell)[0]) if cell else None
+    if not (cell := row.get("audio_channel")):
+        return None
+    with contextlib.suppress(ValueError):
+        if (number := float(cell.replace(",", "."))) >= 1 and number.is_integer():
+            return int(number)
+    raise InputError(f"{row[PLACE]}: the audio_channel is {cell!r:.40}; count them from 1")

@@ -1,6 +1,5 @@
 """Kaldi's data folders: wav.scp, with text, segments and utt2spk if they are there."""
 
-import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -60,10 +59,10 @@ def _file(name: str, entry: str, listing: Path) -> Path:
 
 
 def _segment(entry: str, place: str) -> tuple[str, tuple[float, float], int | None]:
-    """Kaldi ends a segment at -1 to take the rest, and counts channels from 0."""
+    """Kaldi counts channels from 0."""
     if not (fields := _SEGMENT.fullmatch(entry)):
         raise InputError(f"{place}: a segment is an id, a recording, a start and an end")
     recording, start, end, channel = fields.groups()
     start_s = read_time(start, f"{place}: the start")
-    end_s = math.inf if re.fullmatch(r"-1(\.0*)?", end) else read_time(end, f"{place}: the end")
+    end_s = read_time(end, f"{place}: the end", end=True)
     return recording, (start_s, round(end_s - start_s, 9)), int(channel) + 1 if channel else None

@@ -5,6 +5,8 @@ import functools
 import math
 import re
 import statistics
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -82,43 +84,46 @@ def segmented(clips: Sequence[Clip], rows: Sequence[Mapping[str, str]]) -> list[
     for clip, row in zip(clips, rows, strict=True):
         rate = functools.partial(_rate_of, clip, rates)
         segments.append(_Segment(clip, row[PLACE], rate, **_times(row, decimal_comma)))
-    if roles == {"start"}:
-        _check_one_start(segments)
+    _check_both_ends(segments)
     unit = _unit([each for each in segments if each.placed])
     return [each.cut(unit) for each in segments] if unit else list(clips)
 
 
-def _check_one_start(segments: Sequence[_Segment]) -> None:
-    """Without ends each would run on through the next. NeMo's offset does mean that."""
-    starts: dict[object, _Time] = {}
+def _check_both_ends(segments: Sequence[_Segment]) -> None:
+    """Without one, a segment would run on through its neighbours. NeMo's offset does mean that."""
+    uses = Counter((each.clip.path, each.clip.row) for each in segments)
     for each in segments:
-        start, file = each.start, (each.clip.path, each.clip.row)
-        if start and start.column != "offset" and starts.setdefault(file, start) != start:
-            raise InputError(f"{each.place}: the segments of {each.clip.name} need a column end")
+        closed = each.start and (each.end or each.duration or each.start.column == "offset")
+        if each.placed and not closed and uses[each.clip.path, each.clip.row] > 1:
+            raise InputError(f"{each.place}: this segment needs both a start and an end")
 
 
 def _times(row: Mapping[str, str], decimal_comma: bool) -> dict[str, _Time]:
     times: dict[str, _Time] = {}
     for role, name, unit in time_columns(tuple(row)):
         cell, what = row[name], f"{row[PLACE]}: {name}"
-        if not cell or role in times or (role == "end" and cell in ("-1", "-1.0")):
+        if not cell or role in times:
             continue
         if _THOUSANDS.fullmatch(cell) and not decimal_comma:
             raise InputError(
                 f"{what} is {cell}: write {cell.replace(',', '.')} or {cell.replace(',', '')}"
             )
-        times[role] = _Time(read_time(cell, what), name, "s" if ":" in cell else unit)
+        times[role] = _Time(
+            read_time(cell, what, end=role == "end"), name, "s" if ":" in cell else unit
+        )
     return times
 
 
-def read_time(cell: str, what: str) -> float:
-    """A number, or a clock's 1:02:03.5 as seconds."""
-    text = cell.replace(",", ".")
+def read_time(cell: str, what: str, *, end: bool = False) -> float:
+    """A number, or a clock's 1:02:03.5 as seconds. As in Kaldi, an `end` of -1 is the file's."""
+    text = re.sub(r"(?<=\d) (?=\d{3})", "", unicodedata.normalize("NFKC", cell)).replace(",", ".")
     parts = text.split(":") if _CLOCK.fullmatch(text) else [text]
     with contextlib.suppress(ValueError):
         time: float = sum(float(part) * 60**place for place, part in enumerate(parts[::-1]))
         if 0 <= time < 1e12:
             return time
+        if end and time == -1:
+            return math.inf
     raise InputError(f"{what} must be a time in the file, such as 62.5 or 1:02.5, not {cell!r:.40}")
 
 
@@ -143,23 +148,25 @@ def _unit(segments: Sequence[_Segment]) -> str | None:
     last, file_s = found
     lengths = [length for *_, (_, length) in spans if length < math.inf]
     plausible = not lengths or statistics.median(lengths) <= MAX_CLIP_S
-    fits = {unit: last.span_s(unit) for unit in (["s"] if plausible else ["s", "ms", "samples"])}
+    units = ["s"] if plausible else ["s", "ms", "samples"]
+    fits = {unit: last.span_s(unit) for unit in units}
     one_to_a_file = len({span[:2] for span in spans}) == len(spans)
     if one_to_a_file and any(_is_cut_out(*span_s, file_s) for span_s in fits.values()):
         say_once(f"{last.place}: the files are as long as their segments, so each is read whole")
         return None
-    if plausible or sum(fits["s"]) <= file_s + _SLACK_S:
+    end_s = sum(fits["s"])
+    overshoots = last.end and 2 * file_s + _SLACK_S < end_s < math.inf
+    if end_s <= file_s + _SLACK_S or (plausible and not overshoots):
         return "s"
-    for unit in ("ms", "samples"):  # SpeechBrain counts samples, beside a duration in seconds.
+    for unit in units[1:]:  # SpeechBrain counts samples, beside a duration in seconds.
         stated_s = last.seconds(last.duration, "s") if last.duration else math.nan
         if math.isclose(fits[unit][1], stated_s, rel_tol=0.1):
             return unit
-    if sum(fits["ms"]) > 2 * file_s and sum(fits["samples"]) <= file_s + _SLACK_S:
+    if not plausible and sum(fits["samples"]) <= file_s + _SLACK_S < sum(fits["ms"]) / 2:
         return "samples"
-    name = (last.start or last.end or _Time(0, "start", None)).column
     raise InputError(
-        f"{last.place}: in seconds, this segment ends past the {file_s:.1f} s of {last.clip.name}; "
-        f"give each column of times its unit, as in {name}_ms or {name}_samples"
+        f"{last.place}: this segment ends at {end_s:g} s, and {last.clip.name} lasts {file_s:.1f} s"
+        ": if times are not in seconds, name their columns so, as in start_ms or start_samples"
     )
 
 
