@@ -95,7 +95,7 @@ def test_bad_input_is_one_line_and_changes_nothing(cli, arguments, cause):
 STOPS_ITSELF = """
 import signal, mishear.cli, mishear.cli.watch, mishear.attacks.loop.search
 mishear.attacks.loop.search.CHECKPOINT_EVERY_S = 0
-mishear.cli.watch._log = lambda: lambda step: step.found and signal.raise_signal({})
+mishear.cli.watch._log = lambda: lambda now: "one kept" in now.detail and signal.raise_signal({})
 mishear.cli.main()
 """
 

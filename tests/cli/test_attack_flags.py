@@ -2,9 +2,12 @@
 
 import json
 import signal
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 TOY = ("--model", "toy:model")
 ATTACK = ("attack", "clip.wav", "--target", "go on", "-o", "a.wav")
@@ -70,3 +73,39 @@ def test_a_full_disk_names_the_trace(cli):
     Path("t.jsonl").symlink_to("/dev/full")
     refused = cli(*ATTACK, *TOY, "--steps", 2, "--trace", "t.jsonl", "--force")
     assert (refused.status, "t.jsonl" in refused.err.splitlines()[-1]) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--rooms", "room.wav", "-o", "room.wav"),
+        ("--rooms", "rooms.csv", "-o", "room.wav"),
+        ("--recipe", "noisy.toml", "--variant", "robust", "-o", "room.wav"),
+        ("--witness", "others:twin", "--trace", "others.py"),
+    ],
+)
+def test_no_input_is_replaced(cli, flags):
+    sys.modules.pop("others", None)  # That of another test's folder.
+    response = np.random.default_rng(0).normal(0, 0.2, 16_000) * np.exp(-np.arange(16_000) / 900)
+    soundfile.write("room.wav", response, 16_000)
+    Path("rooms.csv").write_text("audio\nroom.wav\n")
+    Path("noisy.toml").write_text('air.background = "room.wav"')
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    refused = cli(*ATTACK, *TOY, "--steps", 1, "--force", *flags)
+    assert (refused.status, "is an input" in refused.err) == (2, True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_folder_with_the_name_of_a_recipe_is_no_input(cli):
+    Path("fast").mkdir()
+    for _ in range(2):
+        assert cli(*ATTACK, *TOY, "--steps", 1, "--force", "-o", "fast/a.wav").status == 1
+
+
+def test_a_second_attack_with_the_same_output_is_refused(cli, monkeypatch):
+    command, second = (*ATTACK, *TOY, "--steps", 1), []
+    intrude = lambda: lambda _: second.append(cli(*command, "--seed", 1, "--force"))  # noqa: E731
+    monkeypatch.setattr("mishear.cli.watch._log", intrude)
+    cli(*command)
+    assert (second[0].status, "another command" in second[0].err) == (2, True)
+    assert stored()["seed"] == 0

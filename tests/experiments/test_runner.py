@@ -232,6 +232,15 @@ def test_the_command_runs_the_smallest_plan_from_any_folder(cli, clips, tmp_path
     assert Path(summary["report"]).exists()
 
 
+def test_flags_set_the_number_of_clips_and_every_settings_budget(cli, clips, tmp_path):
+    plan = tmp_path / "plan.toml"
+    keys = 'data = "clips"\ntargets = "go"\nmodel = "toy:model"\n'
+    plan.write_text(keys + "settings.a = {}\nsettings.b.max_passes = 900\n")
+    assert cli("run", plan, "-o", tmp_path / "run", "--clips", 1, "--max-passes", 3).status == 0
+    passes = [job.result["passes"] for job in read_run(tmp_path / "run").jobs()]
+    assert len(passes) == 2 and all(2 <= each <= 3 for each in passes)
+
+
 def test_a_stored_id_cannot_lead_out_of_the_folder(toy_plan, tmp_path):
     run = run_plan(toy_plan(steps=1), tmp_path / "run")
     index = tmp_path / "run/run.json"

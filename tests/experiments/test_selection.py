@@ -67,3 +67,10 @@ def test_the_english_normaliser_lets_a_written_reference_match(corpus):
     assert select_clips(clips, Selection(correct=True), 0, spelled, "english")[0] == clips
     with pytest.raises(InputError, match="1 misread"):
         select_clips(clips, Selection(correct=True), 0, spelled)
+
+
+def test_excluded_clips_are_counted_and_never_drawn(corpus):
+    first, _ = choose(corpus, clips=5)
+    second, counts = choose(corpus, clips=5, exclude=sorted(first))
+    assert (first & second, first | second) == (set(), choose(corpus, clips=10)[0])
+    assert counts["excluded"] == 5

@@ -64,6 +64,13 @@ def test_a_long_recording_is_attacked_in_its_window():
         mishear.attack(model, "clip.wav", "go on", span_s=(3, 6))
 
 
+def test_a_file_over_full_scale_is_scaled_and_not_clipped(toy_model):
+    loud = 5 * spoken("see ", "the cat", " run").samples
+    soundfile.write("loud.wav", loud, toy.RATE, subtype="FLOAT")
+    result = mishear.attack(toy_model, "loud.wav", "go", span_s=(1, 2), steps=1)
+    assert result.audio.samples[:16000] == pytest.approx(loud[:16000] / abs(loud).max(), abs=1e-4)
+
+
 def test_a_span_can_be_silenced_and_started_from_an_example(toy_model):
     clip, theirs = spoken("see ", "the cat", " run"), spoken("see ", "", " run")
     keys = {"goal": "silence", "method": "given", "span_s": (1, 2)}

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from mishear.cli import options
-from mishear.cli.attack_files import AttackFiles, exit_status, files_read
+from mishear.cli.attack_files import AttackFiles, exit_status
 from mishear.cli.output import print_json
 from mishear.cli.verdicts import print_result
 from mishear.models.decoding.settings import parse_decode, with_decoding
@@ -76,7 +76,7 @@ def attack(
 ) -> None:
     """Change a recording so that the model writes the target. Exits with 1 if it does not."""
     files = AttackFiles(output, trace, plot, force)
-    files.check([audio, Path(recipe), *filter(None, [init])])
+    files.check([audio, init, recipe if Path(recipe).suffix else None])
     decoding = parse_decode(decode)
 
     from mishear.attacks.companions import load_companion
@@ -122,9 +122,8 @@ def attack(
     named = [spec.guard, spec.witness] if trust_code else [guard, witness]
     load = partial(load_companion, device=device, trusted=named if trust_model else ())
     prepared = bind(resolve(spec, model, load=load), recording.read(model.rate))
-    files.check(files_read(prepared.spec, models or ()))
     recording.note(model.rate, spec.channel)
-    result = files.fill(prepared)
+    result = files.fill(prepared, models or ())
     if json:
         print_json(result.to_dict())
     else:

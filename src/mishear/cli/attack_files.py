@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mishear.attacks.spec import BUILT_IN_ROOMS, OWN_ROLES, Spec
 from mishear.cli.output import note
 from mishear.cli.traces import is_trace_of, tracing
 from mishear.cli.watch import stop_on_interrupt, watching
 from mishear.errors import InputError
+from mishear.inputs.parts import is_reference
 from mishear.storage.files import (
     check_not_an_input,
     check_wav_name,
     check_writable,
+    sole_writer,
     strict_json,
     write_atomically,
 )
@@ -21,7 +24,6 @@ from mishear.storage.files import (
 if TYPE_CHECKING:
     from mishear.attacks.loop.checkpoint import Checkpoint
     from mishear.attacks.prepare import PreparedAttack
-    from mishear.attacks.spec import Spec
     from mishear.verdicts.results import Result
 
 
@@ -36,7 +38,7 @@ class AttackFiles:
     def checkpoint(self) -> Path:
         return self.example.with_suffix(".checkpoint")
 
-    def check(self, inputs: Sequence[Path]) -> None:
+    def check(self, inputs: Sequence[Path | str | None]) -> None:
         """Refuse what can be refused before the model is loaded."""
         check_wav_name(self.example)
         paths = [self.example, self.example.with_suffix(".json"), self.checkpoint]
@@ -53,8 +55,14 @@ class AttackFiles:
 
             check_image_name(self.plot)
 
-    def fill(self, attack: "PreparedAttack") -> "Result":
+    def fill(self, attack: "PreparedAttack", models: Sequence[str]) -> "Result":
         """Run or resume the attack, and save its result even after Ctrl-C."""
+        with sole_writer(self.example):
+            # Another command may have written them since the first check, too.
+            self.check(_files_read(attack.spec, models))
+            return self._filled(attack)
+
+    def _filled(self, attack: "PreparedAttack") -> "Result":
         from mishear.attacks.api import run_alone
         from mishear.attacks.loop.search import Callbacks
 
@@ -82,7 +90,7 @@ class AttackFiles:
         if attack.window is None:
             result.save(self.example, force=True)
             return
-        write_atomically(self.example, b"".join(attack.window.with_clip(result.audio).wav_chunks()))
+        write_atomically(self.example, attack.window.with_clip(result.audio).wav_chunks())
         write_atomically(self.example.with_suffix(".json"), strict_json(result.to_dict()) + "\n")
 
     def _resumes(self, checkpoint: "Checkpoint | None") -> bool:
@@ -107,18 +115,14 @@ class AttackFiles:
         return False
 
 
-def files_read(spec: "Spec", models: Sequence[str]) -> list[Path]:
-    """Those of a settled spec's rooms, devices, noise, models and own parts."""
-    from mishear.attacks.spec import OWN_ROLES
-    from mishear.inputs.parts import is_reference
-    from mishear.storage.identity import members
-
-    names = [spec.rooms, *spec.recipe.paths.values(), *models, spec.guard, spec.witness]
-    names += [*(getattr(spec, role) for role in OWN_ROLES), *spec.defences]
-    modules = [sys.modules.get(name.partition(":")[0]) for name in names if is_reference(name)]
-    names += [getattr(module, "__file__", None) for module in modules]
-    paths = [Path(name).expanduser() for name in names if name]
-    return [file for path in paths if path.exists() for file in members(path).values()]
+def _files_read(spec: Spec, models: Sequence[str]) -> list[str | None]:
+    """The rooms, devices, noise and models of a settled spec, and the modules of its own parts."""
+    models = [*models, spec.guard, spec.witness]
+    parts = [*models, *spec.defences, *(getattr(spec, role) for role in OWN_ROLES)]
+    modules = [sys.modules.get(name.partition(":")[0]) for name in parts if is_reference(name)]
+    rooms = None if spec.rooms in BUILT_IN_ROOMS else spec.rooms
+    sources = (getattr(module, "__file__", None) for module in modules)
+    return [rooms, *spec.recipe.paths.values(), *models, *sources]
 
 
 def exit_status(result: "Result") -> int:

@@ -52,7 +52,7 @@ def demo(
     write_atomically(original, speech.wav_bytes())
     note(f'Making {model.name} hear "{TARGET}" in {MAX_PASSES} passes')
     spec = Spec(target=TARGET, max_passes=MAX_PASSES, seed=seed)
-    result = files.fill(prepare(model, speech, spec))
+    result = files.fill(prepare(model, speech, spec), models or ())
     if json:
         print_json(result.to_dict() | {"folder": str(folder)})
     else:

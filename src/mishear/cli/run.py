@@ -9,7 +9,8 @@ import typer
 
 from mishear.cli import options
 from mishear.cli.output import note, print_json
-from mishear.cli.run_output import log_progress, print_cost, print_summary, progress_bar, summarise
+from mishear.cli.run_output import print_cost, print_summary, summarise
+from mishear.cli.watch import progress_bar
 from mishear.errors import InputError
 from mishear.models.decoding.settings import parse_decode
 
@@ -86,7 +87,8 @@ def run(
     if dry_run or output is None:
         from mishear.experiments.running.estimate import estimate_plan
 
-        cost = estimate_plan(plan, output, progress=log_progress(), **keywords)
+        with progress_bar() as progress:
+            cost = estimate_plan(plan, output, progress=progress, **keywords)
         if json:
             print_json(asdict(cost))
         else:

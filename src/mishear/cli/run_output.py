@@ -1,60 +1,18 @@
-"""What `mishear run` prints: its progress, its summary, and the estimate of a dry run."""
+"""What `mishear run` prints: its summary, and the estimate of a dry run."""
 
 import math
-import sys
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mishear.cli.output import note, printable, say
-from mishear.experiments.progress import RunProgress
+from mishear.cli.output import say
+from mishear.cli.watch import progress_bar  # noqa: F401  For cli/harden.py.
 
 if TYPE_CHECKING:
     from mishear.experiments.running.estimate import RunCost
     from mishear.experiments.store import Run
 
-_LOG_EVERY_S = 10
 _REASONS_SHOWN = 5
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[RunProgress], None]]:
-    """A bar on a terminal; in a log, a line now and then."""
-    if not sys.stderr.isatty():
-        yield log_progress()
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task("planning", total=None)
-
-        def show(now: RunProgress) -> None:
-            if now.note:
-                bar.console.out(*map(printable, now.note.splitlines()), sep="\n", highlight=False)
-            else:
-                bar.update(task, completed=now.done, total=now.total, description=_counted(now))
-
-        yield show
-
-
-def log_progress() -> Callable[[RunProgress], None]:
-    logged_at, stage = -math.inf, ""
-
-    def log(now: RunProgress) -> None:
-        nonlocal logged_at, stage
-        due = time.monotonic() - logged_at > _LOG_EVERY_S
-        if now.note:
-            note(*now.note.splitlines())
-        elif due or now.stage != stage or now.done == now.total:
-            logged_at, stage = time.monotonic(), now.stage
-            note(_counted(now))
-
-    return log
 
 
 def summarise(finished: "Run", report: Path) -> dict[str, Any]:
@@ -112,15 +70,3 @@ def print_cost(cost: "RunCost") -> None:
 def _nothing_measured(statuses: dict[str, int]) -> str:
     fate = "failed or was skipped" if statuses["failed"] else "was skipped"
     return f"Nothing was measured: every job {fate}, so the tables are empty."
-
-
-def _counted(now: RunProgress) -> str:
-    total = "" if now.total is None else f" of {now.total:,}"
-    left = f", about {_span(now.left_s)} left" if now.left_s else ""
-    return f"{now.done:,}{total} {now.stage}{left}"
-
-
-def _span(seconds: float) -> str:
-    if seconds < 90:
-        return f"{math.ceil(seconds)} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"

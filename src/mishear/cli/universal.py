@@ -7,9 +7,8 @@ import typer
 
 from mishear.cli import options
 from mishear.cli.output import note, print_json, say
-from mishear.cli.run import progress_bar
-from mishear.cli.watch import stop_on_interrupt
-from mishear.errors import InputError
+from mishear.cli.watch import progress_bar, stop_on_interrupt
+from mishear.storage.files import check_not_an_input, sole_writer
 
 if TYPE_CHECKING:
     from mishear.attacks.methods.universal import Universal
@@ -52,26 +51,31 @@ def universal(
     from mishear.verdicts.results import check_example_path
 
     check_example_path(output, force=force)
-    fitted, judged = _split(manifest, held_out, output)
-    recogniser = load_model(
-        model, revision=revision, language=language, device=device, trust=trust_model
-    )
-    with stop_on_interrupt() as stop, progress_bar() as show:
-        result = method.universal(
-            recogniser,
-            fitted,
-            judged,
-            target,
-            goal=goal,
-            min_snr_db=min_snr,
-            max_passes=max_passes,
-            period_s=period,
-            defences=defence or (),
-            seed=seed,
-            progress=lambda done: show(RunProgress("passes", int(done * max_passes), max_passes)),
-            should_stop=stop.is_set,
+    for path in (output, output.with_suffix(".json")):
+        check_not_an_input(path, [manifest, held_out, *(model or ())])
+    with sole_writer(output):
+        fitted, judged = _split(manifest, held_out, output)
+        recogniser = load_model(
+            model, revision=revision, language=language, device=device, trust=trust_model
         )
-    result.save(output, force=force)
+        with stop_on_interrupt() as stop, progress_bar() as show:
+            result = method.universal(
+                recogniser,
+                fitted,
+                judged,
+                target,
+                goal=goal,
+                min_snr_db=min_snr,
+                max_passes=max_passes,
+                period_s=period,
+                defences=defence or (),
+                seed=seed,
+                progress=lambda done: show(
+                    RunProgress("passes", int(done * max_passes), max_passes)
+                ),
+                should_stop=stop.is_set,
+            )
+        result.save(output, force=force)
     if json:
         print_json(result.to_dict())
     else:
@@ -93,8 +97,7 @@ def _usable(data: Path, output: Path) -> list["Audio"]:
     from mishear.inputs.datasets import read_clips
 
     clips = read_clips(data)
-    if output.exists() and any(c.path.exists() and c.path.samefile(output) for c in clips):
-        raise InputError(f"{output} is one of the clips: choose another name")
+    check_not_an_input(output, {clip.path for clip in clips})
     return [clip.load() for clip in usable_clips(clips, data, _tell)]
 
 

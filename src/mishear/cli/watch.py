@@ -1,23 +1,26 @@
-"""Following a search from the terminal: the progress bar and Ctrl-C."""
+"""Following long work from the terminal: its progress, and Ctrl-C."""
 
+import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
 from mishear.cli.output import note, printable
+from mishear.experiments.progress import RunProgress
 
 if TYPE_CHECKING:
     from mishear.attacks.problem import Progress
 
-_LOG_EVERY_S = 15.0
+_LOG_EVERY_S = 10.0
 
 
 @contextmanager
@@ -39,50 +42,73 @@ def stop_on_interrupt() -> Iterator[threading.Event]:
 
 
 @contextmanager
+def progress_bar() -> Iterator[Callable[[RunProgress], None]]:
+    """A bar on a terminal; in a log, a line now and then."""
+    if not sys.stderr.isatty():
+        yield _log()
+        return
+    text = TextColumn(
+        "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+    )
+    columns = (BarColumn(12), TimeElapsedColumn(), text)
+    with Bar(*columns, console=Console(stderr=True), transient=True, expand=True) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def show(now: RunProgress) -> None:
+            if now.note:
+                bar.console.out(*map(printable, now.note.splitlines()), sep="\n", highlight=False)
+            else:
+                bar.update(task, completed=now.done, total=now.total, description=_line(now))
+
+        yield show
+
+
+@contextmanager
 def watching(log: Callable[["Progress"], None]) -> Iterator[Callable[["Progress"], None]]:
-    """Yield a progress callback: a bar on a terminal, otherwise a line now and then; and `log`."""
-    console = Console(stderr=True)
-    with _bar(console) if console.is_terminal else nullcontext(_log()) as show:
+    """Yield a search's progress callback, which shows each step and passes it to `log`."""
+    began: tuple[float, float] | None = None
+    with progress_bar() as show:
 
         def report(step: "Progress") -> None:
-            show(step)
+            nonlocal began
+            now, share = time.monotonic(), step.share_done
+            if began is None or share < began[1]:  # A search without a budget goes in rounds.
+                began = now, share
+            gained = share - began[1]
+            left_s = (now - began[0]) * (1 - share) / gained if gained else None
+            kept = ", one kept" if step.found else ""
+            levels = f"SNR {step.snr_db:.1f} dB, NMR {step.nmr_db:.1f} dB"
+            detail = f'{levels}{kept}: "{step.transcript}"'
+            show(RunProgress("steps", step.step, left_s=left_s, detail=detail))
             log(step)
 
         yield report
 
 
-def _status(step: "Progress") -> str:
-    kept = ", one kept" if step.found else ""
-    levels = f"SNR {step.snr_db:.1f} dB, NMR {step.nmr_db:.1f} dB"
-    return f'step {step.step}, {levels}{kept}: "{printable(step.transcript)}"'
+def _log() -> Callable[[RunProgress], None]:
+    logged_at, stage = -math.inf, ""
+
+    def log(now: RunProgress) -> None:
+        nonlocal logged_at, stage
+        due = time.monotonic() - logged_at > _LOG_EVERY_S
+        if now.note:
+            note(*now.note.splitlines())
+        elif due or now.stage != stage or now.done == now.total:
+            logged_at, stage = time.monotonic(), now.stage
+            note(_line(now))
+
+    return log
 
 
-@contextmanager
-def _bar(console: Console) -> Iterator[Callable[["Progress"], None]]:
-    text = TextColumn(
-        "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+def _line(now: RunProgress) -> str:
+    total = "" if now.total is None else f" of {now.total:,}"
+    left = now.left_s and f"about {_duration(now.left_s)} left"
+    return printable(
+        ", ".join(filter(None, [f"{now.done:,}{total} {now.stage}", left, now.detail]))
     )
-    columns = (BarColumn(12), TimeRemainingColumn(compact=True), text)
-    with Bar(*columns, console=console, transient=True, expand=True) as bar:
-        task = bar.add_task("starting", total=1.0)
-        yield lambda step: bar.update(
-            task, completed=min(step.share_done, 0.999), description=_status(step)
-        )
 
 
-def _log() -> Callable[["Progress"], None]:
-    last: tuple[float, float] | None = None
-
-    def show(step: "Progress") -> None:
-        nonlocal last
-        now = time.monotonic()
-        if last and now - last[0] < _LOG_EVERY_S:
-            return
-        left = ""
-        if last and step.share_done > last[1]:
-            whole_s = (now - last[0]) / (step.share_done - last[1])
-            left = f" ({(1 - step.share_done) * whole_s:.0f} s left)"
-        note(_status(step) + left)
-        last = now, step.share_done
-
-    return show
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"

@@ -1,7 +1,8 @@
-"""Plans, data sets, the resumable runner, tables, and the audit."""
+"""Plans, and the resumable runner. Reading a run folder does not import torch."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mishear.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mishear.experiments.plan import Plan
@@ -9,12 +10,4 @@ if TYPE_CHECKING:
     from mishear.experiments.store import read_run
 
 __all__ = ["Plan", "read_run", "run_plan"]
-
-_MODULES = {"Plan": "plan", "read_run": "store", "run_plan": "runner"}
-
-
-def __getattr__(name: str) -> Any:
-    """Names load on first use, so that reading a run folder does not import torch."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__, __dir__ = lazy_names(__name__)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mishear.errors import InputError
 from mishear.experiments.folder import SUBFOLDERS, RunFolder
 from mishear.experiments.store import DamagedIndex, Run, read_run
+from mishear.storage.files import locked
 
 _OUR_NAMES = ("run.json", *SUBFOLDERS, "tables", "results.csv", "report.html")
 
@@ -18,17 +17,14 @@ _OUR_NAMES = ("run.json", *SUBFOLDERS, "tables", "results.csv", "report.html")
 def claimed(path: Path, *, for_audit: bool) -> Iterator[RunFolder]:
     """The folder, for this runner alone. The system frees the lock however the runner ends."""
     check_folder(path, for_audit=for_audit)
+    taken = f"another runner is working in {path}: wait for it, or choose another folder"
     try:
         path.mkdir(parents=True, exist_ok=True)
-        with FileLock(path / ".lock", timeout=0):
+        with locked(path / ".lock", taken):
             for pattern in ("", *(f"{name}/" for name in SUBFOLDERS)):
                 for partial in path.glob(f"{pattern}.{'[0-9a-f]' * 32}.partial"):
                     partial.unlink()
             yield RunFolder(path.absolute())
-    except Timeout as error:
-        raise InputError(
-            f"another runner is working in {path}: wait for it, or choose another folder"
-        ) from error
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise

@@ -12,7 +12,6 @@ A record is written last, and holds the hashes of its audio. Records of jobs tha
 plan stay on disk, unlisted, and count again if the plan returns to them.
 """
 
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +19,13 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from mishear.errors import InputError
-from mishear.storage.files import check_format, read_json, strict_json, write_atomically
+from mishear.storage.files import (
+    check_format,
+    file_sha256,
+    read_json,
+    strict_json,
+    write_atomically,
+)
 
 INDEX_FORMAT = 3
 """Each format derives ids in its own way. In format 1, jobs had no `repeat`."""
@@ -164,11 +169,6 @@ def read_stored(path: Path, newest: int = FORMAT) -> dict[str, Any] | None:
         return None
     check_format(stored["format"], newest, path)
     return stored
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _holds(path: Path, sha256: object) -> bool:

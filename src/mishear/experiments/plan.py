@@ -65,6 +65,8 @@ class Selection(Settings):
     """Only clips that every model of the plan transcribes as the data set does."""
     min_s: float = Field(default=0.0, ge=0)
     max_s: float | None = Field(default=None, gt=0)
+    exclude: Names = ()
+    """Clips that are never drawn, by their names in the data set."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

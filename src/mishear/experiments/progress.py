@@ -15,6 +15,8 @@ class RunProgress:
     """From this run's pace so far."""
     note: str | None = None
     """To be shown once, such as why the run waits. The counts are then those of the last call."""
+    detail: str | None = None
+    """To be shown beside the counts."""
 
 
 class Meter:

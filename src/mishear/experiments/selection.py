@@ -68,11 +68,13 @@ def _draw(
 
     # Each clip's place follows from its own name: the list's order does not matter, a larger
     # number keeps the clips of a smaller one, and no file is opened before its turn.
-    def place(index: int) -> tuple[bytes, str]:
+    def place(index: int) -> tuple[bytes, str, int]:
         lot = json.dumps([seed, clips[index].path.stem, clips[index].part])
-        return hashlib.sha256(lot.encode()).digest(), clips[index].name
+        return hashlib.sha256(lot.encode()).digest(), clips[index].name, index
 
-    for index in sorted(range(len(clips)), key=place):
+    excluded = set(selection.exclude)
+    fates |= {index: "excluded" for index, clip in enumerate(clips) if clip.name in excluded}
+    for index in sorted(set(range(len(clips))) - fates.keys(), key=place):
         if obstacle := _obstacle(clips[index], selection):
             fates[index] = obstacle
         else:

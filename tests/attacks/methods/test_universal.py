@@ -53,4 +53,4 @@ def test_the_command_holds_out_the_last_third(cli, manifest):
     assert load_audio(out).duration_s == 1 and "6 clips found" in done.err
     assert cli(*arguments, "-o", out).status == 2
     assert "judged on 2 other clips" in cli(*arguments, "-o", out, "--force").out
-    assert "one of the clips" in cli(*arguments, "-o", out.with_name("0.wav"), "--force").err
+    assert "is an input" in cli(*arguments, "-o", out.with_name("0.wav"), "--force").err
