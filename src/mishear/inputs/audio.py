@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from mishear.errors import InputError
 from mishear.inputs.decoding import Encoded
-from mishear.inputs.folders import AUDIO_SUFFIXES, files_in
 from mishear.inputs.notices import say_once
 
 MIN_CLIP_S = 0.1
@@ -142,11 +141,6 @@ def as_audio(source: AudioLike) -> Audio:
     if isinstance(source, tuple) and len(source) == 2:
         return within_full_scale(_from_array(*source), "the audio")
     raise InputError("give audio as a path, an Audio, or a pair (samples, rate)")
-
-
-def audio_files(folder: Path) -> list[Path]:
-    """The user's audio files under a folder, in a stable order."""
-    return [path for path in files_in(folder) if path.suffix.lower() in AUDIO_SUFFIXES]
 
 
 def check_duration(duration_s: float, name: object, max_s: float) -> None:

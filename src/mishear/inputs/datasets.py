@@ -18,8 +18,6 @@ from mishear.inputs.segments import segmented, span_label
 from mishear.inputs.spreadsheets import read_lines
 from mishear.text import normalise
 
-__all__ = ["Clip", "read_clips"]
-
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "wav.scp")
 
 
