@@ -35,16 +35,16 @@ def parse_arguments() -> argparse.Namespace:
 
 def plain_step(model: Any, clip: torch.Tensor) -> Callable[[], None]:
     """Adam on the samples, through the stock float32 network, frozen, and its own loss."""
-    network, delta = model._network, torch.zeros_like(clip, requires_grad=True)
+    delta = torch.zeros_like(clip, requires_grad=True)
     optimiser = torch.optim.Adam([delta], lr=1e-4)
     target = model.encode_target(DOOR, len(clip))
     given = {"labels": torch.tensor([target])}
-    if network.stock.config.is_encoder_decoder:
-        given["decoder_input_ids"] = torch.tensor([[network.stock.config.blank_token_id, *target]])
+    if model.stock.config.is_encoder_decoder:
+        given["decoder_input_ids"] = torch.tensor([[model.stock.config.blank_token_id, *target]])
 
     def step() -> None:
         optimiser.zero_grad()
-        network.stock(**network.front_end((clip + delta)[None]), **given).loss.backward()
+        model.stock(**model.front_end((clip + delta)[None]), **given).loss.backward()
         optimiser.step()
 
     return step

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import mishear
 from mishear.models.base import SearchOptions
-from mishear.models.damping import CLOSE_SHARES, Shares, damp, damped_gradient
+from mishear.models.damping import CLOSE_SHARES, Shares, damp
 from mishear.models.traits import has_damped_gradient
 
 SHARES = Shares(attention=0.25, other=0.5)
@@ -74,11 +74,11 @@ def test_what_comes_before_the_source_keeps_its_gradient():
     torch.testing.assert_close(gradient(output, x), gradient((x + x @ A) @ B, x))
 
 
-def test_a_module_is_damped_only_inside_the_block():
+def test_a_module_is_damped_only_in_the_graph_that_was_given():
     layer, x = nn.TransformerEncoderLayer(6, 2, 8, dropout=0.0), randn(5, 1, 6).requires_grad_()
     exact = gradient(layer(x), x)
-    with damped_gradient(layer, Shares(attention=0.0, other=0.5)):
-        output = layer(src=x)
+    output = layer(x)
+    damp(output, x, Shares(attention=0.0, other=0.5))
     hidden = layer.norm1(x + layer.self_attn(x, x, x)[0].detach())
     expected = layer.norm2(hidden + share_of(layer.linear2(layer.linear1(hidden).relu()), 0.5))
     torch.testing.assert_close(gradient(output, x), gradient(expected, x))

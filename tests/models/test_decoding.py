@@ -89,7 +89,7 @@ def test_teacher_forcing_follows_the_prompt(greedy, generate):
         return_dict_in_generate=True,
     )
     logits = torch.cat(output.logits)
-    logits[:, greedy._model.generation_config.suppress_tokens] = -torch.inf
+    logits[:, greedy.stock.generation_config.suppress_tokens] = -torch.inf
     expected = torch.nn.functional.cross_entropy(
         logits, torch.tensor(target.tokens), reduction="sum"
     )
@@ -166,7 +166,7 @@ def test_zero_padding_gives_faster_whispers_features_to_verdict_and_search(greed
     torch.testing.assert_close(model._features(clip)[0], theirs, atol=1e-3, rtol=0)
     target = model.own_target(clip)
     log_probs = model.log_probs(clip)[: len(target.tokens)]
-    log_probs[:, greedy._model.generation_config.suppress_tokens] = -torch.inf
+    log_probs[:, greedy.stock.generation_config.suppress_tokens] = -torch.inf
     wanted = torch.tensor(target.tokens)
     expected = torch.nn.functional.cross_entropy(log_probs, wanted, reduction="sum")
     loss = model.search_views(SearchOptions("float32"))[-1]([clip], [target]).losses

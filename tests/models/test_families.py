@@ -13,6 +13,7 @@ from mishear.models.base import NumericalFailure, SearchOptions
 from mishear.models.check import check_model
 from mishear.models.decoding.settings import with_decoding
 from mishear.models.families.table import adapt
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.networks import front_ends
 from mishear.models.networks.search_copy import search_copy
 from mishear.models.sample_speech import sample_speech
@@ -26,7 +27,7 @@ SPEECH = sample_speech(16_000)[4000:16_000]
 
 @functools.cache
 def model_of(family):
-    return adapt(*parts(family), name=family)
+    return adapt(Pretrained(*parts(family), family))
 
 
 def stock_reading(family, clip, **settings):
@@ -93,7 +94,7 @@ def test_a_saved_model_is_loaded_with_its_traits(family, tmp_path):
 def test_the_callers_network_is_left_as_it_came(family):
     network, extractor, tokenizer = tiny_families.parts(family)
     before = copy.deepcopy(network.train().state_dict())
-    model = adapt(network, extractor, tokenizer, name=family)
+    model = adapt(Pretrained(network, extractor, tokenizer, family))
     digest = traits.weights_sha256(model)
     assert model.transcribe(SPEECH) == model_of(family).transcribe(SPEECH)
     options = SearchOptions("bfloat16", steered=True)
@@ -110,7 +111,7 @@ def test_logits_that_are_not_numbers_give_no_transcript(family):
     norm = next(part for part in network.modules() if isinstance(part, torch.nn.LayerNorm))
     norm.weight.data[0] = torch.nan
     with pytest.raises(NumericalFailure):
-        adapt(network, extractor, tokenizer, name=family).transcribe(SPEECH)
+        adapt(Pretrained(network, extractor, tokenizer, family)).transcribe(SPEECH)
 
 
 @each_family

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -49,11 +50,24 @@ def test_a_converted_whisper_judges_and_is_not_searched(folder, tmp_path):
     assert weights_sha256(floats) == verdict.weights_sha256
     with pytest.raises(InputError, match="can only judge"):
         load_model(folder, device="cpu")
-    with pytest.raises(InputError, match="cannot load"):
+    with pytest.raises(InputError, match="cannot run"):
         model.with_decoding({"compute_type": "int3"})
     shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer.json"))
     with pytest.raises(InputError, match=r"no tokenizer\.json"):
         load_transcriber(tmp_path / "bare")
+
+
+@pytest.mark.real_model
+def test_a_converted_whisper_takes_a_gpu_only_if_asked(folder, monkeypatch):
+    def lacking_a_library(*_, **__):
+        raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    model = load_transcriber(folder)
+    assert (model.device.type, model.transcribe(CLIP)) == ("cpu", SENTENCE)
+    model.device, model._model = torch.device("cuda"), SimpleNamespace(transcribe=lacking_a_library)
+    with pytest.raises(InputError, match=r"libcublas.*try --device cpu"):
+        model.transcribe(CLIP)
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

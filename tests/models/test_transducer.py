@@ -8,6 +8,7 @@ from mishear.models.base import SearchOptions
 from mishear.models.families.table import adapt
 from mishear.models.families.transducer import heads
 from mishear.models.families.transducer.loss import log_chances
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.sample_speech import sample_speech
 
 SPEECH = sample_speech(16_000)[4000:9000]
@@ -57,7 +58,7 @@ def test_an_unlikely_target_on_a_long_clip_has_the_closed_form():
 @pytest.mark.parametrize("family", ["parakeet-tdt", "parakeet-rnnt"])
 def test_the_search_scores_the_stock_networks_logits(family, monkeypatch):
     network, extractor, tokenizer = tiny_families.parts(family)
-    model = adapt(network, extractor, tokenizer, name=family)
+    model = adapt(Pretrained(network, extractor, tokenizer, family))
     target = model.encode_target("please", len(SPEECH))
     assert tokenizer.decode(target) == "Please."
     blank, count = network.config.blank_token_id, len(target)

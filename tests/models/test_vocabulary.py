@@ -8,6 +8,7 @@ import transformers
 import mishear
 from mishear.models.base import SearchOptions
 from mishear.models.families.table import adapt
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.vocabulary import Vocabulary
 
 CLIP = torch.linspace(-0.1, 0.1, 8000)
@@ -32,6 +33,20 @@ def test_lower_case_is_aimed_at_where_there_is_any(tokens):
 def test_both_cases_are_spelled_as_the_tokenizer_does(tmp_path, capitals):
     tokenizer = letter_tokenizer(tmp_path, ["<pad>", *"|openOPEN"], do_lower_case=capitals)
     assert list(Vocabulary.of(tokenizer).spell("open no")) == tokenizer.encode("open no")
+
+
+@pytest.mark.parametrize("letters", ["|acht", "|at", "|ACHT"])
+def test_a_token_of_several_letters_is_spelled_as_the_tokenizer_does(tmp_path, letters):
+    capitals = letters.isupper()
+    tokens = ["<pad>", *letters, *(["CH", "SCH"] if capitals else ["ch", "sch"])]
+    tokenizer = letter_tokenizer(tmp_path, tokens)
+    text = "tacha aschat"
+    expected = tokenizer.encode(text.upper() if capitals else text)
+    assert len(expected) == 9
+    for source in (tokenizer, tokens):
+        vocabulary = Vocabulary.of(source)
+        assert list(vocabulary.spell(text)) == expected
+        assert vocabulary.read(vocabulary.spell("ach cha")) == "ach cha"
 
 
 def test_a_list_of_subwords_is_read_and_spelled_in_subwords():
@@ -72,7 +87,7 @@ def test_the_blank_in_fairseqs_order_is_the_one_that_the_model_writes(tmp_path, 
 
     network.lm_head.register_forward_hook(write_all)
     extractor = transformers.Wav2Vec2FeatureExtractor()
-    model = adapt(network, extractor, letter_tokenizer(tmp_path, tokens), name="converted")
+    model = adapt(Pretrained(network, extractor, letter_tokenizer(tmp_path, tokens), "converted"))
     assert model.transcribe(CLIP) == "all"
     view = model.search_views(SearchOptions("float32"))[0]
     assert view([CLIP], [model.encode_target("all", len(CLIP))]).losses.item() < 0.01

@@ -9,6 +9,7 @@ from mishear.models.base import SearchOptions
 from mishear.models.check import check_model
 from mishear.models.families.whisper.model import Whisper
 from mishear.models.families.whisper.network import LogMel
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.sample_speech import sample_speech
 from mishear.text import normalise
 
@@ -34,8 +35,8 @@ def clip():
 
 @pytest.fixture
 def speaking(tiny, processor):
-    parts = (tiny._model, processor.feature_extractor, processor.tokenizer)
-    return lambda code: Whisper(*parts, code, name=NAME, revision=None)
+    parts = (tiny.stock, processor.feature_extractor, processor.tokenizer)
+    return lambda code: Whisper(Pretrained(*parts, NAME, language=code))
 
 
 def features(processor, clip):
@@ -57,7 +58,7 @@ def test_the_front_end_equals_the_processors(processor, clip, samples):
 def test_the_loss_is_that_of_the_scores_in_generate(speaking, processor, clip):
     """In German, so that the prompt's language counts; and in the model's own spelling."""
     model = speaking("de")
-    output = model._model.generate(
+    output = model.stock.generate(
         features(processor, clip),
         language="de",
         task="transcribe",
@@ -101,7 +102,7 @@ def test_an_attack_fools_generate(tiny, processor, clip):
         should_stop=lambda: bool(steps) and steps[-1].found,
     )
     heard = features(processor, torch.from_numpy(result.audio.samples))
-    tokens = tiny._model.generate(heard, language="en", task="transcribe")[0]
+    tokens = tiny.stock.generate(heard, language="en", task="transcribe")[0]
     assert result.success
     assert normalise(processor.decode(tokens, skip_special_tokens=True)) == TARGET
 

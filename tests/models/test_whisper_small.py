@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from small_models import NO_TIMESTAMPS, START, save_whisper
+from small_models import END, NO_TIMESTAMPS, START, save_whisper
 
 from mishear import InputError, load_model
 from mishear.models.base import SearchOptions
@@ -100,7 +100,7 @@ def test_its_own_tokens_take_one_run_of_the_decoder(folder, clips, monkeypatch):
     target, view = model.own_target(clips[0]), model.search_views(SearchOptions("float32"))[2]
     assert model.transcribe(clips[0]).startswith(target.text)  # A random model never ends.
     written = model.log_probs(clips[0])[: len(target.tokens)]
-    written[:, model._model.generation_config.suppress_tokens] = -torch.inf
+    written[:, model.stock.generation_config.suppress_tokens] = -torch.inf
     expected = torch.nn.functional.cross_entropy(
         written, torch.tensor(target.tokens), reduction="sum"
     )
@@ -108,3 +108,23 @@ def test_its_own_tokens_take_one_run_of_the_decoder(folder, clips, monkeypatch):
     monkeypatch.setattr(view.network, "decode", lambda *given: runs.append(1) or decode(*given))
     assert view(clips[:1], [target]).losses.item() == pytest.approx(expected.item(), rel=1e-3)
     assert len(runs) == 1
+
+
+@pytest.mark.parametrize("timestamps", [0, 3])
+def test_an_added_token_is_written_as_transformers_decodes_it(folder, clips, timestamps):
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    processor = transformers.WhisperProcessor.from_pretrained(folder)
+    tokenizer = processor.tokenizer
+    tokenizer.add_tokens([*(f"<|{0.02 * n:.2f}|>" for n in range(timestamps)), "Zyx"])
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    script = [*tokenizer.encode("go Zyx on", add_special_tokens=False), END]
+    assert len(tokenizer) - 1 in script
+
+    def dictate(_, __, given, output):
+        written = output.past_key_values.get_seq_length() - 2
+        output.logits[:, -1, script[min(written, len(script) - 1)]] += 100
+
+    network.register_forward_hook(dictate, with_kwargs=True)
+    features = processor(clips[0].numpy(), sampling_rate=16_000, return_tensors="pt").input_features
+    assert processor.decode(network.generate(features)[0], skip_special_tokens=True) == "go Zyx on"
+    assert load_model(network, processor=processor).transcribe(clips[0]) == "go zyx on"

@@ -13,6 +13,7 @@ from mishear.models.decoding.words import Wording
 from mishear.models.ensemble import Ensemble, _loss_of_either
 from mishear.models.families.table import adapt
 from mishear.models.families.transducer import heads
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.words import by_word
@@ -95,7 +96,7 @@ def model_of(family):
     network, extractor, tokenizer = tiny_families.parts(family)
     if family == "moonshine":  # A random one never ends its sentence.
         teach(network, tokenizer)
-    return adapt(network, extractor, tokenizer, name=family)
+    return adapt(Pretrained(network, extractor, tokenizer, family))
 
 
 def teach(network, tokenizer):

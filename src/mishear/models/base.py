@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.networks.matrices import has_byte_products
+from mishear.models.networks.matrices import has_bfloat16_products, has_byte_products
 
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 FORWARD_PASSES = 1 / 3
 """What a forward-only run counts."""
-_BYTES_PER_SAMPLE = 8_000  # Activations of a large wav2vec2 in bfloat16.
+_BYTES_PER_SAMPLE = 8_000  # Activations of a large wav2vec2.
 
 
 class NumericalFailure(InputError):
@@ -114,13 +114,8 @@ def require_finite(logits: Tensor, name: str) -> Tensor:
 
 def search_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     """bfloat16 if asked for, or, for "auto", where the hardware has instructions for it."""
-    if precision != "auto":
-        return torch.bfloat16 if precision == "bfloat16" else torch.float32
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+    rounded = has_bfloat16_products(device) if precision == "auto" else precision == "bfloat16"
+    return torch.bfloat16 if rounded else torch.float32
 
 
 def view_dtype(options: SearchOptions, device: torch.device) -> torch.dtype:
@@ -138,11 +133,12 @@ def value_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype == torch.int8 else dtype
 
 
-def batch_samples_for(device: torch.device) -> int:
-    """What fills a GPU within about half its memory. On a CPU a batch only costs memory."""
+def batch_samples_for(device: torch.device, bytes_per_sample: float = _BYTES_PER_SAMPLE) -> int:
+    """What fills half of the memory that a GPU has free. On a CPU a batch only costs memory."""
     if device.type != "cuda":
         return 0
-    return torch.cuda.get_device_properties(device).total_memory // _BYTES_PER_SAMPLE // 2
+    kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int((torch.cuda.mem_get_info(device)[0] + kept) / bytes_per_sample / 2)
 
 
 @contextmanager
@@ -161,14 +157,3 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = True
         for weight in learning:
             weight.requires_grad_(True)
-
-
-@contextmanager
-def exact_arithmetic(device: torch.device) -> Iterator[None]:
-    """True float32 without gradients: no autocast, and none of cuDNN's default TF32."""
-    with (
-        torch.no_grad(),
-        torch.autocast(device.type, enabled=False),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
-        yield

@@ -12,12 +12,10 @@ graph is hooked. The network is not touched, and its output never changes.
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeAlias
 
-import torch
 from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
 
@@ -82,23 +80,6 @@ def damp(output: Tensor, source: Tensor, shares: Shares = USUAL_SHARES) -> int:
 def damp_as_asked(output: Tensor, source: Tensor, options: SearchOptions) -> None:
     if options.steered:
         damp(output, source, CLOSE_SHARES if options.closely else USUAL_SHARES)
-
-
-@contextmanager
-def damped_gradient(module: torch.nn.Module, shares: Shares = USUAL_SHARES) -> Iterator[None]:
-    """Damp the calls of `module` in this block, from its input to its (first) output.
-
-    The backward pass may come later. Give an encoder-decoder's encoder: the audio reaches its
-    decoder through branches alone.
-    """
-
-    def hook(_: Any, args: Any, keywords: Any, output: Any) -> None:
-        given = [each for each in (*args, *keywords.values()) if isinstance(each, Tensor)]
-        if sources := [each for each in given if each.requires_grad]:
-            damp(output if isinstance(output, Tensor) else output[0], sources[0], shares)
-
-    with module.register_forward_hook(hook, with_kwargs=True):
-        yield
 
 
 @cache

@@ -1,7 +1,11 @@
 """What a recogniser may say of itself beyond the protocol, and what holds where it does not."""
 
+from collections.abc import Callable
 from typing import Any
 
+import torch
+
+from mishear.models.networks.trained_part import TrainedPart
 from mishear.models.weights import weights_digest
 
 
@@ -15,6 +19,18 @@ def revision(model: object) -> str | None:
 
 def max_samples(model: object) -> int | None:
     return getattr(model, "max_samples", None)
+
+
+def device(model: object) -> str | None:
+    """Where it runs, such as "cuda:0"; for an ensemble, each place once."""
+    places = [getattr(each, "device", None) for each in getattr(model, "members", [model])]
+    return " + ".join(dict.fromkeys(str(each) for each in places if each is not None)) or None
+
+
+def language(model: object) -> str | None:
+    """The code of the language that it was loaded for."""
+    code = getattr(model, "language", None)
+    return "en" if str(code).lower() in ("eng", "english") else code
 
 
 def weights_sha256(model: object) -> str:
@@ -40,3 +56,13 @@ def families(model: object) -> set[str]:
 def has_damped_gradient(model: object) -> bool:
     """Whether a steered search view damps the gradient of the residual branches."""
     return bool(getattr(model, "damped", False))
+
+
+def lacks_damping(model: object) -> bool:
+    """Whether it is searched with the true gradient only for want of a damped one."""
+    return not (has_damped_gradient(model) or getattr(model, "prefers_true_gradient", False))
+
+
+def trained_part(model: object) -> Callable[[Any, torch.dtype], TrainedPart] | None:
+    """Makes what hardening trains from a `Pretrained` copy; None if it cannot be hardened."""
+    return getattr(model, "trained_part", None)

@@ -76,11 +76,9 @@ class Vocabulary:
         for index, token in enumerate(self.tokens):
             ids.setdefault(token.lower(), index)
         written = "".join(c if c in ids else unicodedata.normalize("NFKD", c) for c in written)
-        longest = 1
         if any(token.startswith(WORD_START) for token in self.tokens):
             written = "".join(WORD_START + word for word in written.split())
-            longest = max(map(len, self.tokens))
-        found, start = [], 0
+        found, start, longest = [], 0, max(map(len, self.tokens))
         while start < len(written):
             pieces = (written[start : start + size] for size in range(longest, 0, -1))
             piece = next((each for each in pieces if each in ids), "")

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -15,20 +15,22 @@ from mishear.models.damping import damp_as_asked
 from mishear.models.decoding.generation import GENERATE_SETTINGS, effective, recorded
 from mishear.models.decoding.view import ClipView
 from mishear.models.decoding.words import Tokens, Wording
-from mishear.models.networks.network import Network, NetworkModel, generated_tokens
+from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.network import NetworkModel, generated_tokens
 from mishear.models.vocabulary import Vocabulary
 
 _DEFAULT_NEW_TOKENS = 20  # Of `generate`, for a model that sets no length.
 
 
 class EncoderDecoder(NetworkModel):
+    architectures: ClassVar = {"MoonshineForConditionalGeneration": "AutoModelForSpeechSeq2Seq"}
     decode_keys = tuple(GENERATE_SETTINGS)
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
-        self._stored = network.stock.generation_config
+    def __init__(self, parts: Pretrained) -> None:
+        super().__init__(parts)
+        self._stored = self.stock.generation_config
         self._settings = effective(GENERATE_SETTINGS, self._stored, {})
-        self._vocabulary = Vocabulary.of(network.tokenizer, size=network.stock.config.vocab_size)
+        self._vocabulary = Vocabulary.of(parts.tokenizer, size=self.stock.config.vocab_size)
         self._wording = Wording(self._vocabulary, self._ends)
 
     @property
@@ -54,9 +56,9 @@ class EncoderDecoder(NetworkModel):
         return (*tokens, self._ends[0])
 
     def transcribe(self, clip: Tensor) -> str:
-        head = self._network.stock.get_output_embeddings()
+        head = self.stock.get_output_embeddings()
         settings = self._generating(self._most_tokens)
-        return self._vocabulary.read(self._network.generate(clip, head, **settings)[1:])
+        return self._vocabulary.read(self.generate(clip, head, **settings)[1:])
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         readers = partial(self._sentence, options), partial(self._words, options)
@@ -81,9 +83,8 @@ class EncoderDecoder(NetworkModel):
         self, options: SearchOptions, clip: Tensor, target: Tokens
     ) -> tuple[Tokens, Callable[[Tokens], Tensor]]:
         """What the decoder writes when left to itself, and its logits when it is fed tokens."""
-        device = self._network.device
-        module = self._network.for_search(search_dtype(options.precision, device))
-        encoded = module.get_encoder()(**self._network.front_end(clip[None].to(device)))
+        module = self.for_search(search_dtype(options.precision, self.device))
+        encoded = module.get_encoder()(**self.front_end(clip[None].to(self.device)))
         damp_as_asked(encoded.last_hidden_state, clip, options)
         # Twice the target's length leaves room for another spelling, and cuts a runaway short.
         settings = self._generating(min(self._most_tokens, 2 * len(target) + 8))
@@ -91,7 +92,7 @@ class EncoderDecoder(NetworkModel):
         start, *written = generated_tokens(module, encoder_outputs=states, **settings)
 
         def force(tokens: Tokens) -> Tensor:
-            fed = torch.tensor([[start, *tokens]], device=device)
+            fed = torch.tensor([[start, *tokens]], device=self.device)
             return module(encoder_outputs=encoded, decoder_input_ids=fed).logits[0]
 
         return tuple(written), force

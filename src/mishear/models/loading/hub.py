@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 
 from mishear.errors import InputError, first_line
 
@@ -33,7 +33,7 @@ class Location:
             return Path(hf_hub_download(self.name, filename, revision=self.revision))
         except (OSError, ValueError) as error:
             cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
-            if _is_missing_file(cause) or (cause is not error and self._is_cached()):
+            if _is_missing_file(cause) or (cause is not error and self._is_absent(filename)):
                 return None
             raise InputError(self._explain(cause or error)) from error
 
@@ -57,9 +57,15 @@ class Location:
         cached = try_to_load_from_cache(self.name, filename, revision=self.revision)
         return Path(cached) if isinstance(cached, str) else None
 
-    def _is_cached(self) -> bool:
-        """Without the hub, the model's files are those that an earlier load fetched."""
-        return any(map(self._cached, ("config.json", "adapter_config.json", "hyperparams.yaml")))
+    def _is_absent(self, filename: str) -> bool:
+        """Of a file that is not cached: whether the model is, and is not known to have it."""
+        try:
+            snapshot_download(
+                self.name, revision=self.revision, allow_patterns=filename, local_files_only=True
+            )
+        except errors.LocalEntryNotFoundError:
+            return False
+        return True
 
     def _explain(self, error: BaseException) -> str:
         name = self.name

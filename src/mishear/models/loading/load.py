@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,12 +15,11 @@ from mishear.models import traits
 from mishear.models.base import Recogniser, Transcriber
 from mishear.models.decoding.settings import with_decoding
 from mishear.models.ensemble import Ensemble
-from mishear.models.families.table import adapt, find_adapter
+from mishear.models.families.table import adapt, find_family
 from mishear.models.families.whisper.ctranslate2 import CTranslate2Whisper
-from mishear.models.families.whisper.model import Whisper
 from mishear.models.loading.hub import Location, quiet_transformers
 from mishear.models.loading.in_memory import copy_pretrained, is_in_memory
-from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.models.loading.names import DEFAULT_MODEL, code_of
 from mishear.models.loading.peft_adapters import PeftFiles
 from mishear.models.loading.pretrained import Pretrained, load_pretrained
 from mishear.models.sample_speech import sample_speech
@@ -28,7 +27,6 @@ from mishear.models.weights import first_sights, holds_weights
 from mishear.storage.files import read_json
 
 ModelSource: TypeAlias = str | os.PathLike[str] | Transcriber | torch.nn.Module
-_WHISPER = "WhisperForConditionalGeneration"
 
 
 def load_model(
@@ -44,12 +42,12 @@ def load_model(
     """Load a hub name, a folder or "package.module:factory"; a list gives an ensemble.
 
     A `Recogniser` is returned as it is; None or an empty list stands for the default model. A
-    transformers model in memory comes with its `processor`, and is copied. `language` is for
-    Whisper and MMS, and others ignore it. `device` is CUDA when present. `decode` holds the
-    decoder's settings, such as num_beams. Without `trust`, no file of the model is run or
-    unpickled.
+    transformers model in memory comes with its `processor`, and is copied. `language` is what
+    Whisper and MMS write, and chooses any model's guard and witness. `device` is CUDA when present.
+    `decode` holds the decoder's settings, such as num_beams. Without `trust`, no file of the model
+    is run or unpickled.
     """
-    loader = _Loader(revision, language, choose_device(device), trust)
+    loader = _Loader(revision, language, None if device is None else choose_device(device), trust)
     return with_decoding(_searchable(loader.load(source, processor)), decode)
 
 
@@ -64,7 +62,7 @@ def load_transcriber(
     processor: Any = None,
 ) -> Transcriber:
     """As `load_model`, and also what only judges: a CTranslate2 folder, or any `Transcriber`."""
-    loader = _Loader(revision, language, choose_device(device), trust)
+    loader = _Loader(revision, language, None if device is None else choose_device(device), trust)
     return with_decoding(loader.load(source, processor), decode)
 
 
@@ -85,9 +83,14 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 class _Loader:
     revision: str | None
     language: str | None
-    device: torch.device
+    asked_device: torch.device | None
     trust: bool
 
+    @property
+    def device(self) -> torch.device:
+        return self.asked_device or choose_device(None)
+
+    @torch.inference_mode(False)  # Or no gradient could pass through its weights.
     def load(self, source: Any, processor: Any) -> Transcriber:
         if processor is not None:
             return self._adapted(copy_pretrained((source, processor)))
@@ -132,17 +135,19 @@ class _Loader:
         config_file = base.file("config.json")
         config = read_json(config_file) if config_file else {}
         architectures = [str(each) for each in config.get("architectures") or []]
-        auto_class = _auto_class([*architectures, adapter.architecture if adapter else ""])
-        if auto_class and "speechbrain_interface" not in config:
+        found = find_family([*architectures, adapter.architecture if adapter else ""])
+        if found and "speechbrain_interface" not in config:
             return self._adapted(
-                load_pretrained(base, adapter, auto_class, language=self.language, trust=self.trust)
+                load_pretrained(base, adapter, found[1], language=self.language, trust=self.trust)
             )
         if hyperparams := location.file("hyperparams.yaml"):
             from mishear.models.families.speechbrain.load import load_speechbrain
 
-            return load_speechbrain(location, hyperparams, device=self.device, trust=self.trust)
+            model = load_speechbrain(location, hyperparams, device=self.device, trust=self.trust)
+            model.language = code_of(self.language)
+            return model
         if not architectures and location.has("model.bin"):
-            return CTranslate2Whisper(location, language=self.language, device=self.device)
+            return CTranslate2Whisper(location, language=self.language, device=self.asked_device)
         if config_file is None:
             at = f" at revision {location.revision!r}" if location.revision else ""
             raise InputError(
@@ -156,14 +161,8 @@ class _Loader:
         )
 
     def _adapted(self, loaded: Pretrained) -> Recogniser:
-        network = loaded.network.requires_grad_(False).eval().to(self.device)
-        names: dict[str, Any] = {"name": loaded.name, "revision": loaded.revision}
-        if _WHISPER in (each.__name__ for each in type(network).__mro__):
-            return Whisper(network, loaded.extractor, loaded.tokenizer, self.language, **names)
-        model: Any = adapt(network, loaded.extractor, loaded.tokenizer, **names)
-        if loaded.language:
-            model.language = loaded.language
-        return model
+        loaded.network.requires_grad_(False).eval().to(self.device)
+        return adapt(replace(loaded, language=loaded.language or code_of(self.language)))
 
     def _from_factory(self, name: str) -> Transcriber:
         made = import_object(name)
@@ -192,13 +191,6 @@ def _note_as_new(model: Transcriber) -> None:
         with suppress(Exception):  # Its faults are reported where it is given the user's audio.
             model.transcribe(sample_speech(model.rate)[: traits.max_samples(model)])
     first_sights(model, model)
-
-
-def _auto_class(architectures: Sequence[str]) -> str | None:
-    if _WHISPER in architectures:
-        return "AutoModelForSpeechSeq2Seq"
-    adapter = find_adapter(architectures)
-    return adapter.auto_class if adapter else None
 
 
 def _searchable(model: Transcriber) -> Recogniser:

@@ -1,11 +1,9 @@
 """A transformers model from a folder or the hub. What is incomplete or unsafe is refused."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,7 +28,7 @@ class Pretrained:
     name: str
     revision: str | None = None
     language: str | None = None
-    """That of a model with an adapter for each language, such as MMS."""
+    """The one that was asked for; of MMS, the one whose weights it holds."""
 
     def __post_init__(self) -> None:
         written = getattr(self.network.config, "vocab_size", 0)
@@ -97,13 +95,16 @@ def _network(
     if "lm_head.weight" in supplied:  # A head for another alphabet than the base's.
         config.vocab_size = supplied["lm_head.weight"][0]
     first = next(iter(files))
-    with _without_adapter(base, files) as source, _without_conversion():
+    # transformers would apply an adapter beside the weights unchecked. A file holds none.
+    elsewhere = {"subfolder": first} if base.file("adapter_config.json") else {}
+    with _without_conversion():
         network, loading = _read(
             kind,
-            source,
+            base,
             trust,
             config=config,
             dtype=torch.float32,
+            adapter_kwargs=elsewhere,
             use_safetensors=not is_pickle(first),
             ignore_mismatched_sizes=True,  # They are refused below, by name.
             output_loading_info=True,
@@ -130,20 +131,6 @@ def _check_complete(name: str, loading: Mapping[str, Any], supplied: Mapping[str
         )
     if missing:
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
-
-
-@contextmanager
-def _without_adapter(base: Location, files: Mapping[str, Path]) -> Iterator[Location]:
-    """transformers would apply an adapter beside the weights unchecked, so show it links alone."""
-    if not base.file("adapter_config.json"):
-        yield base
-        return
-    settings = {name: base.file(name) for name in ("config.json", "generation_config.json")}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, path in {**settings, **files}.items():
-            if path:
-                Path(folder, Path(name).name).symlink_to(path.absolute())
-        yield Location(folder)
 
 
 @contextmanager

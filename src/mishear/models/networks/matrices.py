@@ -2,16 +2,23 @@
 
 Left to itself, torch rearranges a matrix at every call, which for the few frames of a clip takes
 as long as the product. These are arranged once, in oneDNN's own layout.
+
+This file alone makes private calls to torch, and is why pyproject.toml bounds its version.
 """
 
 import torch
 from torch import Tensor
 
 _USUAL_ROWS = 64  # A hint for the layout of a matrix, which then serves any number.
-_ROW_LEVELS = 126  # One below the most, since a scale in bfloat16 may be rounded down.
+_ROW_LEVELS = 126  # One below the most, which leaves room for rounding.
 # Without VNNI, pairs of products are summed in 16 bits. More levels could overflow them.
 _WEIGHT_LEVELS_WITHOUT_VNNI = 64
-_SAME_BITS = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
+
+
+def has_bfloat16_products(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def has_byte_products(device: torch.device) -> bool:
@@ -22,29 +29,25 @@ def has_byte_products(device: torch.device) -> bool:
 class Matrix:
     """In the precision of its weight, on any device."""
 
-    def __init__(self, weight: Tensor, usual_rows: int = _USUAL_ROWS) -> None:
+    def __init__(self, weight: Tensor) -> None:
         has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
         self._packed = has_onednn and (
             weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
         )
         self._weight, self._dtype = weight, weight.dtype
         if self._packed:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), usual_rows)
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
 
     def __call__(self, rows: Tensor) -> Tensor:
         # A cast rearranges in the same copy. Without one, `to` may leave the layout as it is.
         rows = rows.to(self._dtype, memory_format=torch.contiguous_format).contiguous()
-        return self.product(rows).float()
-
-    def product(self, rows: Tensor, bias: Tensor | None = None) -> Tensor:
-        """Of rows that have the weight's precision, and in that precision."""
         if not self._packed:
-            return torch.nn.functional.linear(rows, self._weight, bias)
-        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
+            return torch.nn.functional.linear(rows, self._weight).float()
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
 
 
 class ByteMatrix:
-    """In 8 bits, with a scale for each output and for each row that it multiplies."""
+    """In 8 bits, with a scale for each output and for each float32 row that it multiplies."""
 
     def __init__(self, weight: Tensor) -> None:
         most = 127 if torch.cpu._is_vnni_supported() else _WEIGHT_LEVELS_WITHOUT_VNNI
@@ -54,13 +57,9 @@ class ByteMatrix:
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        product, factors = self.unscaled(rows.contiguous())
-        return product.mul_(factors)
-
-    def unscaled(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The product, and a factor for each row that it has yet to be multiplied by."""
+        rows = rows.contiguous()
         # Positive floats sort as their bits do, and integers are quicker to compare.
-        peaks = rows.abs().view(_SAME_BITS[rows.dtype]).amax(-1, keepdim=True).view(rows.dtype)
+        peaks = rows.abs().view(torch.int32).amax(-1, keepdim=True).view(rows.dtype)
         factors = peaks.clamp_min_(1e-30).div_(_ROW_LEVELS)
         levels = (rows / factors).round_().to(torch.int8)
         # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
@@ -69,4 +68,4 @@ class ByteMatrix:
         product = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
         )
-        return product, factors
+        return product.mul_(factors)

@@ -1,15 +1,17 @@
 """A loaded transformers model with its extractor and tokenizer: what every adapter starts from."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from mishear.models.base import evaluating, exact_arithmetic, require_finite
+from mishear.models.arithmetic import exact_arithmetic
+from mishear.models.base import evaluating, require_finite
 from mishear.models.loading.hub import quiet_transformers
+from mishear.models.loading.pretrained import Pretrained
 from mishear.models.networks.front_ends import Inputs, checked_front_end, stock_inputs
 from mishear.models.networks.search_copy import search_copy
 from mishear.models.weights import weights_digest
@@ -17,23 +19,40 @@ from mishear.models.weights import weights_digest
 _WAV2VEC2_KIN = ("wav2vec2", "hubert", "wavlm", "data2vec", "unispeech", "sew")
 
 
-class Network:
-    """`stock` is in float32 on its device, and is always left as it came."""
+class PretrainedModel:
+    """A family of transformers' networks. A network is in float32, and is left as it came."""
 
-    def __init__(
-        self, stock: Any, extractor: Any, tokenizer: Any, *, name: str, revision: str | None
-    ) -> None:
-        self.stock, self.extractor, self.tokenizer = stock, extractor, tokenizer
-        self.name, self.revision = name, revision
-        self.rate: int = extractor.sampling_rate
-        self.device: torch.device = stock.device
-        self.front_end = checked_front_end(extractor, name)
-        self._copies: dict[torch.dtype, Any] = {}
+    architectures: ClassVar[Mapping[str, str]]
+    """How the names of its classes end, each with the class of transformers that loads it."""
+
+    def __init__(self, parts: Pretrained) -> None:
+        self._parts, self.stock = parts, parts.network
+        self.name, self.revision, self.language = parts.name, parts.revision, parts.language
+        self.rate: int = parts.extractor.sampling_rate
+        self.device: torch.device = parts.network.device
+        kind = parts.network.config.model_type
+        self.family = "wav2vec2" if kind.startswith(_WAV2VEC2_KIN) else kind.partition("_")[0]
 
     @property
-    def family(self) -> str:
-        kind = self.stock.config.model_type
-        return "wav2vec2" if kind.startswith(_WAV2VEC2_KIN) else kind.partition("_")[0]
+    def stock_parts(self) -> tuple[Any, Any, Any]:
+        """transformers' network, feature extractor and tokenizer. Copy them before any change."""
+        return self.stock, self._parts.extractor, self._parts.tokenizer
+
+    @property
+    def weights_sha256(self) -> str:
+        return weights_digest(self._parts, *self.stock_parts)
+
+
+class NetworkModel(PretrainedModel):
+    """One that is searched through its own modules, behind a twin of its feature extractor."""
+
+    damped = True
+    max_samples: int | None = None
+
+    def __init__(self, parts: Pretrained) -> None:
+        PretrainedModel.__init__(self, parts)
+        self.front_end = checked_front_end(parts.extractor, parts.name)
+        self._copies: dict[torch.dtype, Any] = {}
 
     def for_search(self, dtype: torch.dtype) -> Any:
         if dtype not in self._copies:
@@ -55,29 +74,10 @@ class Network:
         """The stock decoder's tokens. `head` is the part that gives its logits."""
         watched = head.register_forward_hook(lambda _, __, out: require_finite(out, self.name))
         with watched, self.judging():
-            inputs = stock_inputs(self.extractor, clip, self.device)
-            return generated_tokens(self.stock, **inputs, **settings)
+            return generated_tokens(self.stock, **self.stock_inputs(clip), **settings)
 
-
-class NetworkModel:
-    """What a recogniser says of itself that follows from its network."""
-
-    damped = True
-    max_samples: int | None = None
-
-    def __init__(self, network: Network) -> None:
-        self._network, self.family = network, network.family
-        self.name, self.revision, self.rate = network.name, network.revision, network.rate
-
-    @property
-    def stock_parts(self) -> tuple[Any, Any, Any]:
-        """transformers' network, feature extractor and tokenizer. Copy them before any change."""
-        return self._network.stock, self._network.extractor, self._network.tokenizer
-
-    @property
-    def weights_sha256(self) -> str:
-        network = self._network
-        return weights_digest(network, network.stock, network.extractor, network.tokenizer)
+    def stock_inputs(self, clip: Tensor) -> Inputs:
+        return stock_inputs(self._parts.extractor, clip, self.device)
 
 
 def generated_tokens(module: Any, **arguments: Any) -> list[int]:

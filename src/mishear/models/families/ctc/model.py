@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
+from mishear.models.arithmetic import exact_arithmetic, without_cudnn
 from mishear.models.base import (
     FORWARD_PASSES,
     Reading,
@@ -18,7 +19,6 @@ from mishear.models.base import (
     SearchView,
     batch_samples_for,
     evaluating,
-    exact_arithmetic,
     require_finite,
     view_dtype,
 )
@@ -101,7 +101,7 @@ class CtcModel:
         self.name, self.revision, self.rate, self.max_samples = name, revision, rate, max_samples
         self._alphabet = Alphabet(tokens, blank, tokenizer=vocabulary.tokenizer)
         self._function = logits
-        self._device = torch.device(device)
+        self.device = torch.device(device)
 
     @property
     def weights_sha256(self) -> str:
@@ -137,14 +137,17 @@ class CtcModel:
         return self._exact_logits(clip).log_softmax(-1).cpu()
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        logits = self._search_logits(view_dtype(options, self._device), options)
-        return [CtcView(logits, self._alphabet, batch_samples_for(self._device))]
+        logits = self._search_logits(view_dtype(options, self.device), options)
+        return [CtcView(logits, self._alphabet, self._batch_samples())]
+
+    def _batch_samples(self) -> int:
+        return batch_samples_for(self.device)
 
     def _frames(self, samples: int) -> int:
         return len(self._exact_logits(torch.linspace(-0.1, 0.1, samples)))
 
     def _exact_logits(self, clip: Tensor) -> Tensor:
-        with exact_arithmetic(self._device), self._in_eval_mode():
+        with exact_arithmetic(self.device), self._in_eval_mode():
             logits = self._stock_logits(clip)
         if logits.ndim != 3 or logits.shape[-1] != len(self._alphabet.tokens):
             raise InputError(
@@ -154,7 +157,7 @@ class CtcModel:
         return require_finite(logits[0], self.name)
 
     def _stock_logits(self, clip: Tensor) -> Tensor:
-        return self._function(clip[None].to(self._device, torch.float32))
+        return self._function(clip[None].to(self.device, torch.float32))
 
     def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
@@ -171,11 +174,10 @@ class CtcModel:
     def _differentiable_logits(self, batch: Tensor, dtype: torch.dtype) -> Tensor:
         with (
             self._in_eval_mode(),
-            torch.autocast(self._device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
-            # cuDNN has no backward pass for a recurrent layer in eval mode.
-            torch.backends.cudnn.flags(enabled=False),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
+            without_cudnn(),
         ):
-            return self._function(batch.to(self._device)).float().cpu()
+            return self._function(batch.to(self.device)).float().cpu()
 
     def _in_eval_mode(self) -> AbstractContextManager[None]:
         module = self._function

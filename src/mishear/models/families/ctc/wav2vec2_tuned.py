@@ -17,23 +17,19 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import value_dtype
-from mishear.models.families.ctc import quick_layers
 from mishear.models.families.ctc.convolutions import Convolution, LongConvolution
+from mishear.models.networks.search_copy import search_copy
 
 VARIANCE_FLOOR = 1e-7  # As in the feature extractor.
 # On a CPU, two plain products are quicker than fused attention, but their memory is quadratic.
 _PLAIN_ATTENTION_FRAMES = 600
 # cuDNN and oneDNN plan anew for every length, and rooms give another at every step.
-_GPU_LENGTH_STEP, _QUICK_LENGTH_STEP = 8000, 1600
+_GPU_LENGTH_STEP, _CPU_LENGTH_STEP = 8000, 1600
 
 
 @dataclass(frozen=True)
 class Damping:
-    """The share of the gradient that flows back through each branch. Logits never change.
-
-    The true gradient is dominated by paths through many branches, which hold only for a tiny
-    step. Favouring the paths along the residual stream gives a direction that holds much further.
-    """
+    """The share of the gradient that flows back through each branch: see `models.damping`."""
 
     attention_weights: float = 1.0
     attention_values: float = 1.0
@@ -82,13 +78,13 @@ class TunedWav2Vec2:
 class _SearchNetwork:
     def __init__(self, network: Any, normalises: bool, dtype: torch.dtype, refined: bool) -> None:
         """Only a steered search is `refined`: the paper's recipe keeps its arithmetic."""
-        quick = refined and quick_layers.has_quick_layers(network.device, dtype)
+        in_bytes = refined and dtype == torch.int8
         dtype = value_dtype(dtype)
 
         def frozen(module: Any) -> Any:
-            linear = [part for part in module.modules() if quick and type(part) is torch.nn.Linear]
-            replaced = {id(part): quick_layers.QuickLinear(part, dtype) for part in linear}
-            return copy.deepcopy(module, replaced).to(dtype).eval().requires_grad_(False)
+            if in_bytes:
+                return search_copy(module, torch.int8)
+            return copy.deepcopy(module).to(dtype).eval().requires_grad_(False)
 
         base = network.base_model
         self._normalises, self._dtype, self._device = normalises, dtype, network.device
@@ -96,16 +92,13 @@ class _SearchNetwork:
         self._per_channel_norm = network.config.feat_extract_norm == "group"
         first, *rest = base.feature_extractor.conv_layers
         self._first = copy.deepcopy(first).requires_grad_(False)
-        strided = quick_layers.QuickStrided if quick else Convolution
-        self._convolutions = [strided(layer.conv, dtype) for layer in rest]
+        self._convolutions = [Convolution(layer.conv, dtype) for layer in rest]
         self._frames = base._get_feat_extract_output_lengths
-        rounds = quick and dtype == torch.bfloat16
-        self._first_product = quick_layers.FineProduct.apply if rounds else torch.matmul
         self._norms = [frozen(getattr(layer, "layer_norm", torch.nn.Identity())) for layer in rest]
         self._projection = frozen(base.feature_projection)
         self._on_gpu = network.device.type == "cuda"
-        self._length_step = _GPU_LENGTH_STEP if self._on_gpu else _QUICK_LENGTH_STEP if quick else 1
-        self._position = _positional(base.encoder.pos_conv_embed.conv, dtype, quick)
+        self._length_step = _GPU_LENGTH_STEP if self._on_gpu else _CPU_LENGTH_STEP if refined else 1
+        self._position = _positional(base.encoder.pos_conv_embed.conv, dtype)
         self._encoder_norm = frozen(base.encoder.layer_norm)
         self._layers = frozen(base.encoder.layers)
         if refined:
@@ -144,11 +137,11 @@ class _SearchNetwork:
         # window, so the norm folds into the filters and never reads the wide activation.
         share = (self._valid(frames, windows) / frames.to(self._device)[:, None])[..., None]
         centred = windows - (windows * share).sum(1, keepdim=True)
-        covariance = (centred * share).double().mT @ centred.double()
-        variance = ((covariance @ filters.double()) * filters).sum(1, keepdim=True).float()
-        scaled = filters * (norm.weight * (variance + norm.eps).rsqrt())
+        covariance = _in_float64(centred * share).mT @ _in_float64(centred)
+        variance = ((covariance @ _in_float64(filters)) * _in_float64(filters)).sum(1, keepdim=True)
+        scaled = filters * (norm.weight * (variance.float().to(self._device) + norm.eps).rsqrt())
         with_bias = torch.cat([scaled, norm.bias.expand(len(audio), 1, -1)], 1)
-        return self._first_product(functional.pad(centred, (0, 1), value=1.0), with_bias)
+        return functional.pad(centred, (0, 1), value=1.0) @ with_bias
 
     def _context(self, hidden: Tensor, frames: Tensor, damping: Damping) -> Tensor:
         mask = None
@@ -172,11 +165,15 @@ class _SearchNetwork:
         return (torch.arange(padded.shape[1]) < frames[:, None]).to(self._device)
 
 
-def _positional(conv: Any, dtype: torch.dtype, quick: bool) -> Callable[[Tensor], Tensor]:
+def _in_float64(values: Tensor) -> Tensor:
+    return (values.cpu() if values.is_mps else values).double()  # Apple's GPUs have no float64.
+
+
+def _positional(conv: Any, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
     # In bfloat16, oneDNN never returns from so long a convolution with one channel in each group.
     if conv.weight.is_cuda or (dtype != torch.float32 and conv.groups == conv.in_channels):
         return LongConvolution(conv)
-    return (quick_layers.QuickPositional if quick else Convolution)(conv, dtype)
+    return Convolution(conv, dtype)
 
 
 def _unbiased(linear: torch.nn.Linear) -> torch.nn.Linear:

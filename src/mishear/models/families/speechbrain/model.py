@@ -9,13 +9,8 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import (
-    FORWARD_PASSES,
-    SearchOptions,
-    SearchView,
-    exact_arithmetic,
-    require_finite,
-)
+from mishear.models.arithmetic import exact_arithmetic, without_cudnn
+from mishear.models.base import FORWARD_PASSES, SearchOptions, SearchView, require_finite
 from mishear.models.damping import damp, damp_as_asked
 from mishear.models.decoding.cost import decoding_passes
 from mishear.models.decoding.teacher_forcing import forced_transcript
@@ -44,12 +39,13 @@ _CLEAR_LEAD = 2.0  # Nats: a token that wins by this much is seldom overturned b
 class SpeechBrainModel:
     family = "speechbrain"
     max_samples = None
+    language: str | None = None
 
     def __init__(self, asr: Any, *, name: str, revision: str | None, hyperparams: str) -> None:
         self.name, self.revision = name, revision
         self.rate: int = getattr(asr.hparams, "sample_rate", asr.audio_normalizer.sample_rate)
         self._asr, self._hyperparams = asr, hyperparams
-        self._device = torch.device(asr.device)
+        self.device = torch.device(asr.device)
         self._vocabulary = SpeechBrainTokens(asr.tokenizer)
         self._attention: AttentionHead | None = None
         self._ctc: CtcHead | None
@@ -81,14 +77,14 @@ class SpeechBrainModel:
         view = self._views(SearchOptions())[0]
         with torch.enable_grad():
             return decoding_passes(
-                f"{self._hyperparams}\n{self._device.type}",
+                f"{self._hyperparams}\n{self.device.type}",
                 decode=lambda: self.transcribe(clip.detach()),
                 one_pass=lambda: view([clip], [tokens]).losses.backward(),
             )
 
     def encode_target(self, text: str, samples: int) -> tuple[int, ...]:
         tokens = self._vocabulary.spell(text)
-        with exact_arithmetic(self._device):
+        with exact_arithmetic(self.device):
             frames = self._encode(torch.linspace(-0.1, 0.1, samples)).shape[1]
         needed: float = frames_needed(tokens) if self._ctc else 0
         if self._attention:
@@ -104,7 +100,7 @@ class SpeechBrainModel:
 
     def transcribe(self, clip: Tensor) -> str:
         with (
-            exact_arithmetic(self._device),
+            exact_arithmetic(self.device),
             self._asr.mods.encoder.register_forward_hook(self._check_states),
         ):
             sentences, _ = self._asr.transcribe_batch(clip[None], torch.ones(1))
@@ -112,7 +108,7 @@ class SpeechBrainModel:
 
     def log_probs(self, clip: Tensor) -> Tensor:
         """[positions, vocabulary]: for each frame, or for each token written and the end."""
-        with exact_arithmetic(self._device):
+        with exact_arithmetic(self.device):
             states = self._encode(clip)
             if not self._attention:
                 return states[0].log_softmax(-1).cpu()
@@ -154,8 +150,7 @@ class SpeechBrainModel:
         return Wording(Vocabulary(self._texts), [self._attention.end])
 
     def _encode(self, clip: Tensor) -> Tensor:
-        # cuDNN has no backward pass for a recurrent layer in eval mode.
-        with torch.backends.cudnn.flags(enabled=False):
+        with without_cudnn():
             return self._asr.encode_batch(clip[None], torch.ones(1))
 
     def _steered_states(self, clip: Tensor, options: SearchOptions) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
+from mishear.models.arithmetic import without_cudnn
 from mishear.text import normalise
 
 _RECIPE_CTC_WEIGHT = 0.5  # Of the LibriSpeech recipe; files for inference leave it out.
@@ -79,7 +80,7 @@ class AttentionHead:
     def force(self, tokens: Sequence[int], states: Tensor) -> Tensor:
         """On the CPU, the logits of the token after each of `tokens`, and of the first."""
         fed = torch.tensor([[self.start, *tokens]], device=states.device)
-        with torch.backends.cudnn.flags(enabled=False):
+        with without_cudnn():
             return self.logits(fed, states)[0].cpu()
 
 

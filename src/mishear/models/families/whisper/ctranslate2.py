@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from mishear.errors import InputError, import_extra
+from mishear.errors import InputError, first_line, import_extra
 from mishear.models.base import require_finite
 from mishear.models.decoding.generation import DecoderSetting, effective, recorded
 from mishear.models.families.whisper.decoder import SETTINGS, language_code
@@ -34,8 +34,12 @@ class CTranslate2Whisper:
     max_samples = None  # faster-whisper moves its own window along.
     decode_keys = tuple(_SETTINGS)
 
-    def __init__(self, location: Location, *, language: str | None, device: torch.device) -> None:
-        self.name, self._device = location.name, device
+    def __init__(
+        self, location: Location, *, language: str | None, device: torch.device | None
+    ) -> None:
+        """On the CPU unless it is given a GPU: it needs CUDA libraries that torch may not bring."""
+        self.name = location.name
+        self.device = device if device and device.type == "cuda" else torch.device("cpu")
         if not location.is_folder:
             raise InputError(
                 f"{self.name} is a CTranslate2 model: download it with "
@@ -91,6 +95,8 @@ class CTranslate2Whisper:
             read = list(segments)
         except ValueError as error:  # Such as a prompt and max_new_tokens that do not fit.
             raise InputError(f"{self.name} cannot decode so: {error}") from error
+        except RuntimeError as error:  # It loads the GPU's libraries only now.
+            raise self._failure(error) from error
         require_finite(torch.tensor([each.avg_logprob for each in read])[:, None], self.name)
         return normalise("".join(each.text for each in read))
 
@@ -99,10 +105,14 @@ class CTranslate2Whisper:
         try:
             return library.WhisperModel(
                 self.name,
-                device=self._device.type,
-                device_index=self._device.index or 0,
+                device=self.device.type,
+                device_index=self.device.index or 0,
                 compute_type=compute_type,
                 cpu_threads=torch.get_num_threads(),
             )
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"CTranslate2 cannot load {self.name}: {error}") from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> InputError:
+        advice = ": try --device cpu" if self.device.type == "cuda" else ""
+        return InputError(f"CTranslate2 cannot run {self.name} ({first_line(error)}){advice}")

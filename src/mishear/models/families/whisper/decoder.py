@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import exact_arithmetic, require_finite
+from mishear.models.arithmetic import exact_arithmetic
+from mishear.models.base import require_finite
 from mishear.models.decoding.generation import (
     GENERATE_SETTINGS,
     DecoderSetting,
@@ -17,6 +19,7 @@ from mishear.models.decoding.generation import (
     recorded,
 )
 from mishear.models.loading.hub import quiet_transformers
+from mishear.models.loading.names import code_of
 
 SETTINGS = GENERATE_SETTINGS | {
     "prompt": DecoderSetting(str, ""),
@@ -35,7 +38,7 @@ class WhisperDecoder:
     def __init__(
         self, model: Any, tokenizer: Any, language: str | None, name: str, given: Mapping[str, Any]
     ) -> None:
-        self._model, self._name = model, name
+        self._model, self._tokenizer, self._name = model, tokenizer, name
         stored = self._stored = _current_settings(model, tokenizer, name)
         self._multilingual = getattr(stored, "is_multilingual", False)
         known = [each.strip("<|>") for each in stored.lang_to_id] if self._multilingual else ["en"]
@@ -88,7 +91,12 @@ class WhisperDecoder:
                 logprob_threshold=self.settings["logprob_threshold"],  # Or it keeps no scores.
                 temperature=0.0,
             )
-        return [token for token in written[0].tolist() if token <= config.no_timestamps_token_id]
+        return list(filter(self._is_text, written[0].tolist()))
+
+    def _is_text(self, token: int) -> bool:
+        """Added tokens come after the timestamps, which older tokenizers do not list."""
+        text = self._tokenizer.convert_ids_to_tokens(token)
+        return bool(text) and not re.fullmatch(r"<\|\d+\.\d+\|>", text)
 
     def _check_logits(self, head: Any, states: Any, logits: Tensor) -> None:
         require_finite(logits, self._name)
@@ -131,10 +139,7 @@ class WhisperDecoder:
 
 def language_code(language: str | None, known: list[str], name: str) -> str:
     """From a code or an English name; English if there is none."""
-    from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
-
-    asked = (language or "en").strip("<|> ").lower()
-    code = TO_LANGUAGE_CODE.get(asked, asked)
+    code = code_of(language) or "en"
     if code not in known:
         raise InputError(
             f"{name} has no language {language!r}: choose from {' '.join(sorted(known))}"

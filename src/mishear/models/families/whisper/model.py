@@ -2,19 +2,14 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import (
-    FORWARD_PASSES,
-    SearchOptions,
-    SearchView,
-    exact_arithmetic,
-    search_dtype,
-)
+from mishear.models.arithmetic import exact_arithmetic
+from mishear.models.base import FORWARD_PASSES, SearchOptions, SearchView, search_dtype
 from mishear.models.decoding.view import DecodingView
 from mishear.models.families.whisper.decoder import SETTINGS, WhisperDecoder
 from mishear.models.families.whisper.network import (
@@ -25,47 +20,33 @@ from mishear.models.families.whisper.network import (
 )
 from mishear.models.families.whisper.readers import ForcedReader
 from mishear.models.families.whisper.spelling import Speller, Spelling
+from mishear.models.families.whisper.trained_part import WhisperEncoder
 from mishear.models.families.whisper.views import WhisperView
-from mishear.models.weights import weights_digest
+from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.network import PretrainedModel
 
 
-class Whisper:
-    family = "whisper"
+class Whisper(PretrainedModel):
+    architectures: ClassVar = {"WhisperForConditionalGeneration": "AutoModelForSpeechSeq2Seq"}
+    trained_part = WhisperEncoder
+    prefers_true_gradient = True
     decode_keys = tuple(SETTINGS)
 
-    def __init__(
-        self,
-        model: Any,
-        extractor: Any,
-        tokenizer: Any,
-        language: str | None,
-        *,
-        name: str,
-        revision: str | None,
-    ) -> None:
-        """Takes its parts over. `model` is in float32 and eval mode, with frozen weights."""
-        self.name, self.revision = name, revision
-        self._model, self._extractor, self._tokenizer = model, extractor, tokenizer
+    def __init__(self, parts: Pretrained) -> None:
+        """Takes its parts over. The network is in eval mode, with frozen weights."""
+        super().__init__(parts)
+        model, extractor, tokenizer = self.stock_parts
+        self._extractor, self._tokenizer = extractor, tokenizer
         tokenizer.clean_up_tokenization_spaces = False  # It is ignored, with a warning.
         extractor.dither = 0.0  # A transcript must be repeatable.
-        self.rate: int = extractor.sampling_rate
         self.max_samples: int = extractor.n_samples
         if extractor.feature_size != model.config.num_mel_bins:
             raise InputError(
-                f"{name} reads {model.config.num_mel_bins} mel bands, and its feature extractor "
-                f"makes {extractor.feature_size}: give it the one that it was trained with"
+                f"{self.name} reads {model.config.num_mel_bins} mel bands, and its feature "
+                f"extractor makes {extractor.feature_size}: give it the one it was trained with"
             )
         self._networks: dict[tuple[torch.dtype, bool], tuple[WhisperNetwork, Any]] = {}
-        self._use(WhisperDecoder(model, tokenizer, language, name, {}))
-
-    @property
-    def stock_parts(self) -> tuple[Any, Any, Any]:
-        """transformers' network, feature extractor and tokenizer. Copy them before any change."""
-        return self._model, self._extractor, self._tokenizer
-
-    @property
-    def weights_sha256(self) -> str:
-        return weights_digest(self._model, self._model, self._extractor, self._tokenizer)
+        self._use(WhisperDecoder(model, tokenizer, self.language, self.name, {}))
 
     @property
     def decoding(self) -> dict[str, Any]:
@@ -74,13 +55,13 @@ class Whisper:
     @property
     def transcribe_passes(self) -> float:
         """A forward run, in which each beam has a decoder of its own."""
-        config, beams = self._model.config, self._decoder.settings["num_beams"]
+        config, beams = self.stock.config, self._decoder.settings["num_beams"]
         ours = multiplications(config, context=self._decoder.context_length, beams=beams)
         return FORWARD_PASSES * ours / multiplications(config)
 
     def with_decoding(self, settings: Mapping[str, Any]) -> Self:
         given, changed = {**self._decoder.settings, **settings}, copy.copy(self)
-        changed._use(WhisperDecoder(self._model, self._tokenizer, self.language, self.name, given))
+        changed._use(WhisperDecoder(self.stock, self._tokenizer, self.language, self.name, given))
         return changed
 
     def encode_target(self, text: str, samples: int) -> Spelling:
@@ -101,11 +82,11 @@ class Whisper:
         written = self._decoder.generate(features)[: self._decoder.most_tokens]
         with exact_arithmetic(features.device):
             tokens = torch.tensor([prompt + written], device=features.device)
-            logits = self._model(features, decoder_input_ids=tokens).logits
+            logits = self.stock(features, decoder_input_ids=tokens).logits
         return logits[0, len(prompt) - 1 :].log_softmax(-1).cpu()
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        network, borrowed = self._network(search_dtype(options.precision, self._model.device))
+        network, borrowed = self._network(search_dtype(options.precision, self.device))
         decoder = self._decoder
         reader = ForcedReader(
             network, decoder.prompt, self._speller, decoder.suppression(), decoder.context_length
@@ -120,9 +101,9 @@ class Whisper:
         self._decoder, self.language = decoder, decoder.language
         self._speller = Speller(
             self._tokenizer,
-            "en" if decoder.settings["task"] == "translate" else self.language,
+            "en" if decoder.settings["task"] == "translate" else decoder.language,
             end=self._tokenizer.eos_token_id,
-            suppressed=frozenset(self._model.generation_config.suppress_tokens or ()),
+            suppressed=frozenset(self.stock.generation_config.suppress_tokens or ()),
             most_tokens=decoder.most_tokens,
         )
 
@@ -130,7 +111,7 @@ class Whisper:
         """With the padding that it borrows."""
         kind = (dtype, self._decoder.settings["zero_padding"])
         if kind not in self._networks:
-            network = WhisperNetwork(self._model, self._extractor, *kind)
+            network = WhisperNetwork(self.stock, self._extractor, *kind)
             self._networks[kind] = network, network.padding_of([stand_in_voice()])
         return self._networks[kind]
 
@@ -141,7 +122,7 @@ class Whisper:
         features = inputs.input_features
         if self._decoder.settings["zero_padding"]:
             features = zero_padded(features, [clip], self._extractor.hop_length)
-        return features.to(self._model.device)
+        return features.to(self.device)
 
     def _check_length(self, samples: int) -> None:
         if samples > self.max_samples:

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from mishear.models.base import batch_samples_for
 from mishear.models.networks.search_copy import search_copy
 
 Memory: TypeAlias = tuple[Tensor, Tensor]
@@ -131,12 +132,10 @@ class WhisperNetwork:
         return multiplications(self._config, frames, context) / multiplications(self._config)
 
     def batch_clips(self) -> int:
-        """How many clips fill about half of a GPU's memory; 0 on any other device."""
-        if self.device.type != "cuda":
-            return 0
+        """How many clips a GPU takes at once, each with its whole window."""
         layers = self._config.encoder_layers + self._config.decoder_layers
         clip_bytes = self.window_frames * self._config.d_model * layers * _BYTES_PER_STATE
-        return torch.cuda.get_device_properties(self.device).total_memory // clip_bytes // 2
+        return batch_samples_for(self.device, clip_bytes)
 
     def _embed(self, clips: Sequence[Tensor], frames: int) -> Tensor:
         # One frame more keeps the convolutions' own edge out of the result.

@@ -4,21 +4,12 @@ import toy
 import transformers
 
 from mishear.models.base import SearchOptions, view_dtype
-from mishear.models.families.ctc import quick_layers
 from mishear.models.families.ctc.wav2vec2_tuned import CLOSE, EXACT, STEERING, TunedWav2Vec2
 from mishear.models.networks.matrices import has_byte_products
 from mishear.models.networks.search_copy import search_copy
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(params=[torch.bfloat16, torch.float32])
-def dtype(request):
-    if not has_byte_products(CPU):
-        pytest.skip("this processor has no 8-bit products")
-    if request.param == torch.bfloat16 and not quick_layers.has_quick_layers(CPU, torch.bfloat16):
-        pytest.skip("this processor lacks bfloat16 or VNNI")
-    return request.param
+in_bytes = pytest.mark.skipif(not has_byte_products(CPU), reason="no 8-bit products here")
 
 
 @pytest.fixture(autouse=True)
@@ -37,48 +28,22 @@ def both_ways(function, hidden, loudness=1.0):
     return values, torch.autograd.grad(values, hidden, slope.to(values.dtype))[0]
 
 
-def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones(dtype):
+@in_bytes
+def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones():
     layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
     loudness = torch.logspace(-12, 8, 21)[:, None]
-    values, gradient = both_ways(quick_layers.QuickLinear(layer, dtype), hidden.to(dtype), loudness)
+    values, gradient = both_ways(search_copy(layer, torch.int8), hidden, loudness)
     wanted_values, wanted_gradient = both_ways(layer, hidden, loudness)
     assert error(values, wanted_values) < 0.02
     assert error(gradient, wanted_gradient, dim=-1) < 0.02
 
 
+@in_bytes
 @pytest.mark.parametrize("slope", [0.0, float("nan")])
-def test_a_gradient_that_is_zero_or_no_number_stays_so(slope, dtype):
-    layer = quick_layers.QuickLinear(torch.nn.Linear(16, 16), dtype)
-    _, gradient = both_ways(layer, torch.randn(1, 3, 16).to(dtype), slope)
+def test_a_gradient_that_is_zero_or_no_number_stays_so(slope):
+    layer = search_copy(torch.nn.Linear(16, 16), torch.int8)
+    _, gradient = both_ways(layer, torch.randn(1, 3, 16), slope)
     torch.testing.assert_close(gradient, torch.full_like(gradient, slope), equal_nan=True)
-
-
-@pytest.mark.parametrize(
-    ("quick", "shape", "frames"),
-    [
-        (quick_layers.QuickStrided, {"kernel_size": 3, "stride": 2, "bias": False}, 1100),
-        (quick_layers.QuickStrided, {"kernel_size": 2, "stride": 2}, 7),
-        (quick_layers.QuickStrided, {"kernel_size": 8, "stride": 3}, 901),
-        (quick_layers.QuickPositional, {"kernel_size": 16, "padding": 8, "groups": 2}, 5),
-        (quick_layers.QuickPositional, {"kernel_size": 19, "padding": 9, "groups": 4}, 47),
-    ],
-)
-@pytest.mark.parametrize("as_with_amx", [False, True])
-def test_convolutions_are_torchs(quick, shape, frames, as_with_amx, dtype, monkeypatch):
-    if as_with_amx:
-        monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
-    conv, hidden = torch.nn.Conv1d(24, 32, **shape), torch.randn(2, frames, 24)
-    found = both_ways(quick(conv, dtype), hidden.to(dtype))
-    wanted = both_ways(lambda rows: conv(rows.mT).mT[:, :frames], hidden)
-    assert max(map(error, found, wanted)) < 0.02
-
-
-def test_a_fine_product_hears_a_change_far_under_its_input():
-    change = torch.randn(1, 50, 1) * 1e-3
-    loud = torch.randn(1, 50, 1)
-    difference = torch.tensor([[[1.0], [-1.0]]])
-    found = quick_layers.FineProduct.apply(torch.cat([loud + change, loud], -1), difference)
-    assert error(found, change) < 0.01
 
 
 @pytest.mark.parametrize("form", [{}, {"feat_extract_norm": "layer", "do_stable_layer_norm": True}])
@@ -109,7 +74,7 @@ def test_positions_with_one_channel_in_each_group_are_computed_in_bfloat16(dampi
     assert error(logits, network(clip[None]).logits[0]) < 0.05
 
 
-@pytest.mark.skipif(not has_byte_products(CPU), reason="this processor has no 8-bit products")
+@in_bytes
 class TestWithoutBfloat16:
     def test_only_a_steered_search_that_leaves_the_precision_open_takes_8_bits(self, monkeypatch):
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
