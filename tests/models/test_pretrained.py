@@ -134,6 +134,12 @@ def test_a_cached_hub_model_with_pickles_names_its_commit(whole, tmp_path, monke
     assert "--trust-model" in refusal("someone/tuned")
     assert load_model("someone/tuned", trust=True).revision == commit
     assert os.environ == environment
+    # What the hub has listed is not taken for absent because it was never fetched.
+    listed = {"adapter_config.json": {"size": 2, "blob_id": "b" * 40}}
+    listing = snapshot.parents[1] / "trees" / f"{commit}.json"
+    listing.parent.mkdir()
+    listing.write_text(json.dumps({"format_version": 1, "files": listed}))
+    assert "not in the local cache" in refusal("someone/tuned", trust=True)
 
 
 @pytest.mark.parametrize("goal", ["silence", "untargeted"])

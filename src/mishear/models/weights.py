@@ -25,7 +25,6 @@ from mishear.storage.digests import Hasher, content_digest, package_of, weighs_i
 from mishear.storage.files import file_sha256
 from mishear.storage.sources import is_users
 
-file_digest = file_sha256
 _STAMP_SAMPLES = 64
 _OF_THE_FILE = ("architectures", "dtype", "transformers_version")
 _first_sights = WeakIdKeyDictionary()

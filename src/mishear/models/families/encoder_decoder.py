@@ -108,4 +108,4 @@ class EncoderDecoder(NetworkModel):
         return self._settings["max_new_tokens"] or (length - 1 if length else _DEFAULT_NEW_TOKENS)
 
     def _generating(self, most_tokens: int) -> dict[str, Any]:
-        return self._settings | {"max_new_tokens": most_tokens, "do_sample": False}
+        return self._settings | {"max_new_tokens": most_tokens}

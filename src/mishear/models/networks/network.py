@@ -84,5 +84,5 @@ def generated_tokens(module: Any, **arguments: Any) -> list[int]:
     """What `generate` writes for one clip, its start token first."""
     with quiet_transformers(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*default `max_length`")  # A transducer sets its own.
-        output = module.generate(**arguments)
+        output = module.generate(**arguments, do_sample=False)
     return getattr(output, "sequences", output)[0].tolist()

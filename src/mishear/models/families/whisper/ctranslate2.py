@@ -12,8 +12,8 @@ from mishear.models.base import require_finite
 from mishear.models.decoding.generation import DecoderSetting, effective, recorded
 from mishear.models.families.whisper.decoder import SETTINGS, language_code
 from mishear.models.loading.hub import Location
-from mishear.models.weights import file_digest
 from mishear.storage.digests import content_digest
+from mishear.storage.files import file_sha256
 from mishear.text import normalise
 
 _SETTINGS = SETTINGS | {"hotwords": DecoderSetting(str, ""), "compute_type": DecoderSetting(str)}
@@ -52,7 +52,7 @@ class CTranslate2Whisper:
             )
         self._model = self._load("default")
         self._digest = content_digest(
-            [file_digest(each) for each in map(location.file, _FILES) if each]
+            [file_sha256(each) for each in map(location.file, _FILES) if each]
         )
         bands = self._model.model.n_mels
         if len(self._model.feature_extractor.mel_filters) != bands:
