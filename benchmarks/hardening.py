@@ -79,7 +79,7 @@ def attacked(model, clip, kind, budget, checkpoint):
     else:
         target, keys = clip.text, {"method": "smallest", "goal": "breaking"}
         keys |= {"steps": Budget().breaking_steps, "min_snr_db": LOUDEST_SNR_DB}
-    keys |= {"steps": round(budget * keys["steps"]), "checkpoint": checkpoint}
+    keys |= {"steps": round(budget * keys["steps"]), "checkpoint": checkpoint, "witness": None}
     overrides = {"steered": not kind.endswith("-true")}
     result = mishear.attack(model, clip.path, target, overrides=overrides, **keys)
     checkpoint.unlink(missing_ok=True)

@@ -32,10 +32,10 @@ def fill(folder: Path, clips: int) -> None:
     import toy
 
     from mishear.experiments import run_plan
+    from mishear.experiments.folder import RunFolder
     from mishear.experiments.planning import open_plan, plan_run
     from mishear.experiments.progress import Meter
     from mishear.experiments.running.pools import WorkerOptions
-    from mishear.experiments.store import RunFolder
 
     def add_clip(number: int) -> None:
         (folder / f"clips/{number}.wav").write_bytes(toy.speak(seed=number).wav_bytes())

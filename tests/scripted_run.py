@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from mishear.experiments.store import Entry, Record, RunFolder
+from mishear.experiments.folder import Record, RunFolder
+from mishear.experiments.store import Entry
 from mishear.inputs.audio import Audio
 from mishear.verdicts.results import Result
 

@@ -13,7 +13,6 @@ from provenance import provenance
 from rows import Rows
 
 import mishear
-from mishear.attacks.companions import default_companions
 from mishear.models.loading.load import choose_device
 from mishear.storage.files import read_json, strict_json, write_atomically
 
@@ -47,19 +46,18 @@ class Bench:
             print(f"{job.suite} {job.name}: {', '.join(figures)}", flush=True)
 
     def _attack(self, job: Job) -> tuple[mishear.Audio, dict[str, Any]]:
-        model, keys = self._model(job.case.model), dict(job.case.keys)
-        if job.case.guarded:
-            keys |= {"guard": self._model(default_companions(model).guard), "guard_gives_way": True}
         clock = _Clock(self._path(job, ".clock"))
         result = mishear.attack(
-            model,
+            self._model(job.case.model),
             job.clip,
             job.case.target,
             max_passes=job.budget,
             trials=1,
             checkpoint=self._path(job, ".checkpoint"),
             progress=clock.note,
-            **keys,
+            guard="auto" if job.case.guarded else None,
+            witness=None,
+            **job.case.keys,
         )
         return result.audio, {key: getattr(result, key) for key in _FROM_RESULT} | clock.figures
 

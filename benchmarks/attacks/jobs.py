@@ -25,7 +25,7 @@ class Case:
     model: str = WAV2VEC2
     target: str = DOOR
     guarded: bool = False
-    """With the command line's default guard, which gives way if the search is stuck."""
+    """With the default guard, which gives way if the search is stuck."""
     peer: bool = False
     """The Carlini and Wagner attack of asr-attacks, in place of ours."""
     conditions: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 import mishear
+from mishear.models.networks.matrices import has_bfloat16_products
 
 
 def provenance(device: str | torch.device = "cpu") -> dict[str, str | int]:
@@ -29,7 +30,6 @@ def _processor(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
-    described = info.read_text() if info.exists() else ""
-    named = re.search(r"model name\s*: (.*)", described)
+    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
     name = named[1] if named else platform.processor()
-    return f"{name} with bfloat16" if "avx512_bf16" in described else name
+    return f"{name} with bfloat16" if has_bfloat16_products(device) else name

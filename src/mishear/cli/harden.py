@@ -10,13 +10,12 @@ from typer import Option
 
 from mishear.cli import options
 from mishear.cli.output import note, print_json, say
-from mishear.cli.run_output import progress_bar
-from mishear.cli.watch import stop_on_interrupt
+from mishear.cli.watch import progress_bar, stop_on_interrupt
 from mishear.errors import InputError
+from mishear.experiments.progress import RunProgress
 from mishear.models.loading.names import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from mishear.experiments.progress import RunProgress
     from mishear.hardening.record import Hardened
     from mishear.hardening.training import TrainingProgress
 
@@ -123,9 +122,7 @@ def _rate(text: str) -> float:
     return value / 100 if percent else value
 
 
-def _counted(now: "TrainingProgress") -> "RunProgress":
-    from mishear.experiments.progress import RunProgress
-
+def _counted(now: "TrainingProgress") -> RunProgress:
     if not now.share_done:
         return RunProgress("steps", now.step, note=now.note)
     left_s = now.seconds * (1 / now.share_done - 1)

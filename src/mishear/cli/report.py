@@ -7,6 +7,8 @@ import typer
 
 from mishear.cli.options import Json
 from mishear.cli.output import print_json, say
+from mishear.cli.watch import progress_bar
+from mishear.experiments.progress import RunProgress
 
 
 def register(app: typer.Typer) -> None:
@@ -30,19 +32,14 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write DIR/report.html, DIR/results.csv and the tables in DIR/tables."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from mishear.report.run import AUDIO_EXAMPLES, write_report
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Writing the report", total=None)
+    with progress_bar() as show:
         page = write_report(
             folder,
             audio_examples=AUDIO_EXAMPLES if audio_examples is None else audio_examples,
             studies=studies or (),
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            progress=lambda done, total: show(RunProgress("examples", done, total)),
         )
     written = {"report": page, "results": folder / "results.csv", "tables": folder / "tables"}
     if as_json:

@@ -11,31 +11,29 @@ import torch
 from torch import Generator, Tensor
 
 from mishear.errors import InputError, import_extra
-from mishear.hardening.ears import CtcEar, Ear, WhisperEar
 from mishear.hardening.inner import perturb
 from mishear.hardening.pieces import Piece
 from mishear.hardening.settings import TrainingSettings
 from mishear.inputs.parts import is_reference
 from mishear.models import traits
 from mishear.models.base import Recogniser, search_dtype
-from mishear.models.families.ctc.hugging_face import HuggingFaceCtc
-from mishear.models.families.whisper.model import Whisper
 from mishear.models.loading.hub import Location, quiet_transformers
 from mishear.models.loading.in_memory import copy_pretrained
 from mishear.models.loading.load import load_model
+from mishear.models.networks.trained_part import TrainedPart
 from mishear.seeds import derive_seed
 from mishear.storage.identity import model_identity
 
 Weights: TypeAlias = Mapping[str, Tensor]
-_RATE_TIMES_WIDTH = 1e-4 * 384  # What suits whisper-tiny; a wider network takes smaller steps.
+_RATE_TIMES_WIDTH = 1e-4 * 384  # Tuned at a width of 384; a wider network takes smaller steps.
 _LORA_RATE_FACTOR = 10
 
 
 class Student:
     """It stays in eval mode: dropout would weaken the attack, and blur what it is held to."""
 
-    def __init__(self, model: Recogniser, source: object, settings: TrainingSettings) -> None:
-        if not isinstance(model, Whisper | HuggingFaceCtc):
+    def __init__(self, model: Any, source: object, settings: TrainingSettings) -> None:
+        if (trained_part := traits.trained_part(model)) is None:
             raise InputError(
                 f"{traits.name(model)} cannot be hardened: give one Whisper or CTC model of "
                 "transformers, or call mishear.perturb in a training loop of your own"
@@ -48,13 +46,11 @@ class Student:
         self._processor = SimpleNamespace(feature_extractor=extractor, tokenizer=tokenizer)
         own = copy_pretrained((network, self._processor))
         self._network = own.network.eval().requires_grad_(False)
-        kind = WhisperEar if isinstance(model, Whisper) else CtcEar
-        self.encoder: Ear = kind(own, search_dtype(settings.precision, own.network.device))
+        self.encoder = trained_part(own, search_dtype(settings.precision, own.network.device))
         if settings.lora:
             self._network = _with_lora(own.network, self.encoder, source, self.revision, settings)
         else:
-            for name, weight in self.encoder.named_parameters():
-                weight.requires_grad_("embed_positions" not in name)
+            self.encoder.unfreeze()
         self.weights = {name: w for name, w in self.encoder.named_parameters() if w.requires_grad}
         self.originals = self.snapshot()
         self.damped = self.encoder.damped if settings.damped is None else settings.damped
@@ -126,7 +122,11 @@ class Student:
 
 
 def _with_lora(
-    network: Any, encoder: Ear, source: object, revision: str | None, settings: TrainingSettings
+    network: Any,
+    encoder: TrainedPart,
+    source: object,
+    revision: str | None,
+    settings: TrainingSettings,
 ) -> Any:
     """An adapter on each linear layer of the encoder, which stays a part of `network`."""
     peft = import_extra("peft", "harden", "--lora")

@@ -110,7 +110,7 @@ class Training:
         began, step, weights = time.monotonic(), self.history.steps, self._student.weights.values()
         losses = self._backward(step)
         for weight in weights:
-            if weight.grad is None:  # Such as wav2vec2's embedding for masked frames.
+            if weight.grad is None:  # Such as the embedding for masked frames.
                 weight.grad = torch.zeros_like(weight)
         self._group.average([weight.grad for weight in weights if weight.grad is not None])
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mishear.errors import InputError
-from mishear.experiments.store import Run, RunFolder, read_run
+from mishear.experiments.folder import RunFolder
+from mishear.experiments.store import Run, read_run
 from mishear.experiments.tables import Table, csv_text
 from mishear.overair.store import read_plays
 from mishear.report import air, audit, study, summaries

@@ -26,6 +26,11 @@ class TrainedPart(nn.Module):
         """[clips], summed over frames."""
         raise NotImplementedError
 
+    def unfreeze(self) -> None:
+        """All but a table of positions, which is a fixed function and is not learnt."""
+        for name, weight in self.named_parameters():
+            weight.requires_grad_("embed_positions" not in name)
+
     def _audio(self, clips: Sequence[Tensor], samples: int) -> Tensor:
         audio = pad_sequence(list(clips), batch_first=True).to(self.device)
         return functional.pad(audio, (0, samples - audio.shape[1]))
