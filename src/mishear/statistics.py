@@ -137,7 +137,7 @@ def median_difference(first: Sequence[float], second: Sequence[float]) -> Estima
     if size == 0:
         return Estimate(None, None, None, 0, 0)
     pairs = tuple(np.array(sorted(zip(first, second, strict=True))).T)
-    value, changes = float(_median_change(*pairs, axis=0)), pairs[1] - pairs[0]
+    value, changes = float(_median_change(pairs[0], pairs[1], 0)), pairs[1] - pairs[0]
     if size < MIN_MEDIAN_PAIRS or np.ptp(changes) < _SAME:
         return Estimate(value, None, None, size, size)
     margin = _reach(size) * float(changes.std()) / math.sqrt(size)
@@ -208,7 +208,7 @@ def correlation(
 
 
 def _bootstrap(
-    samples: Sequence[NDArray[np.float64]], statistic: Callable[..., object], seed: int = 0
+    samples: Sequence[np.ndarray], statistic: Callable[..., object], seed: int = 0
 ) -> tuple[float, float]:
     """The 95% interval of `statistic`, from samples that hold one value for each cluster.
 
