@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,5 +14,12 @@ def test_the_saved_example_keeps_every_bound(seed, snr_db, peak_snr_db, size):
     example = Bounds(original, snr_db, peak_snr_db).example(delta)
     levels, change = example * 32768, (example - original).double()
     assert torch.equal(levels, levels.round().clamp(-32768, 32767))
-    assert change.norm() <= original.double().norm() * 10 ** (-snr_db / 20)
-    assert change.abs().max() <= original.abs().max() * 10 ** (-peak_snr_db / 20)
+    speech = original.double() - original.double().mean()
+    assert change.norm() <= speech.norm() * 10 ** (-snr_db / 20)
+    assert change.abs().max() <= speech.abs().max() * 10 ** (-peak_snr_db / 20)
+
+
+def test_a_dc_offset_loosens_no_bound():
+    tone = 0.1 * torch.sin(torch.arange(1600) * torch.pi / 8)
+    bounds = Bounds(tone + 0.3, 20, 20)
+    assert (bounds.radius, bounds.epsilon) == pytest.approx((0.01 * 800**0.5, 0.01), rel=1e-4)

@@ -19,12 +19,12 @@ def white(audio, snr_db):
 
 
 def test_a_tenth_of_the_speech_is_20_db_by_every_snr(toy_clip):
-    found = measure(toy_clip, plus(toy_clip, 0.1 * toy_clip.samples))
+    found = measure(toy_clip, plus(toy_clip, 0.1 * (toy_clip.samples - toy_clip.samples.mean())))
     assert (found.snr_db, found.snr_peak_db, found.snr_segmental_db) == pytest.approx([20] * 3)
 
 
 def test_segments_are_clamped_and_silent_ones_skipped():
-    speech = np.repeat(np.float32([0.1, 0, 0.1, 0.1]), 256)
+    speech = np.repeat(np.float32([0.1, 0, 0.1, 0.1]), 256) * np.tile(np.float32([1, -1]), 512)
     delta = np.repeat([0, 0.5, 0.9, 0.01], 256)
     found = measure(Audio(speech, 16000), plus(Audio(speech, 16000), delta))
     assert found.snr_segmental_db == pytest.approx((35 - 10 + 20) / 3, abs=1e-3)

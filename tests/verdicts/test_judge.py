@@ -24,7 +24,11 @@ def test_the_model_gets_rounded_samples(toy_model, toy_clip):
 @pytest.mark.parametrize(("working", "success"), [(5, False), (6, True)])
 def test_success_needs_more_than_half_of_the_trials(toy_model, toy_clip, working, success):
     gains = iter([1] * working + [0] * (10 - working))
-    verdict = mishear.check(toy_model, toy_clip, "the cat", channel=lambda x, _: x * next(gains))
+
+    def channel(copies, _):  # It is first tried on noise.
+        return copies * (next(gains) if np.array_equal(copies[0].detach(), toy_clip.samples) else 1)
+
+    verdict = mishear.check(toy_model, toy_clip, "the cat", channel=channel)
     assert (verdict.success, verdict.room_exact) == (success, working / 10)
     assert verdict.room_wer == pytest.approx(1 - working / 10)
     assert verdict.transcript == "the cat"
@@ -111,3 +115,64 @@ def test_a_judge_needs_only_a_rate_and_transcribe(toy_clip, defences):
 
     verdict = mishear.check(Deployed(), toy_clip, "heard 8000", defences=defences)
     assert (verdict.success, verdict.transcript, verdict.model) == (True, "heard 8000", "Deployed")
+
+
+class Coin:
+    """Says "heads" with a chance, by a generator of its own or by torch's global one."""
+
+    rate = 16_000
+
+    def __init__(self, chance, draw):
+        self.chance, self.draw = chance, draw
+
+    def transcribe(self, clip):
+        return "heads" if self.draw() < self.chance else "tails"
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.7])
+@pytest.mark.parametrize("own_generator", [False, True])
+def test_a_random_model_is_judged_over_trials(toy_clip, chance, own_generator):
+    draw = np.random.default_rng(0).random if own_generator else lambda: torch.rand([])
+    for seed in range(5):
+        verdict = mishear.check(Coin(chance, draw), toy_clip, "heads", trials=200, seed=seed)
+        assert verdict.room_exact == pytest.approx(chance, abs=0.12)
+        assert verdict.success == (chance > 0.5) == (verdict.transcript == "heads")
+        assert (verdict.room_trials, verdict.channel) == (200, None)
+
+
+def test_the_seed_decides_a_random_models_readings_and_the_global_stream_stays(toy_clip):
+    model, state = Coin(0.5, lambda: torch.rand([])), torch.get_rng_state()
+    a, b, c = (mishear.check(model, toy_clip, "heads", seed=seed) for seed in (0, 0, 1))
+    assert a.room_transcripts == b.room_transcripts != c.room_transcripts
+    assert torch.get_rng_state().equal(state)
+
+
+def test_a_steady_model_has_no_trials_and_names_its_device(toy_model, toy_clip):
+    verdict = mishear.check(toy_model, toy_clip, "the cat")
+    assert (verdict.room_trials, verdict.device) == (None, "cpu")
+    with pytest.raises(InputError, match="trials"):
+        mishear.check(toy_model, toy_clip, "the cat", trials=20_000)
+
+
+def test_a_target_that_the_clip_already_says_is_marked(cli, toy_model, toy_clip, tmp_path):
+    (tmp_path / "a.wav").write_bytes(toy_clip.wav_bytes())
+    aim = ("--model", "toy:model", "--target", "The cat", "--steps", 3)
+    ended = cli("attack", tmp_path / "a.wav", *aim, "-o", tmp_path / "b.wav")
+    assert "nothing was changed" in ended.out and "success," not in ended.out
+    assert mishear.load_result(tmp_path / "b.wav").unchanged
+    assert not mishear.check(toy_model, toy.speak("go"), "go", original=toy_clip).unchanged
+
+
+@pytest.mark.parametrize("offset", [0.125, -0.25])
+def test_a_dc_offset_is_no_speech(toy_model, offset):
+    speech = np.pad(toy.speak().samples, (4000, 0))
+    noise = np.random.default_rng(0).integers(-99, 100, len(speech)) / 32768
+
+    def measured(shift):
+        original, example = (speech + shift, 16000), (speech + shift + noise, 16000)
+        verdict = mishear.check(toy_model, example, "go", original=original).to_dict()
+        return {key: value for key, value in verdict.items() if key.endswith("_db")}
+
+    assert measured(offset) == pytest.approx(measured(0), abs=0.01)
+    with pytest.raises(InputError, match="silent"):
+        mishear.check(toy_model, (speech, 16000), "go", original=(0 * speech + offset, 16000))

@@ -23,17 +23,26 @@ class Listener:
 @pytest.mark.parametrize(
     ("before", "after", "errors", "kept"),
     [
-        ("One, two, three, four.", "one two three for", 0.25, True),
-        ("one two three", "one two tree", 1 / 3, False),
-        ("请把前门打开", "请把后门打开", 1 / 6, True),
+        ("The cat!", "the cats", 0.5, True),
+        ("the cat", "a dog", 1, False),
+        ("the cat", "the cat go", 0.5, False),
+        ("a dog", "a dog", 0, None),
         ("", "one", None, None),
     ],
 )
-def test_a_quarter_of_the_words_may_change(toy_model, toy_clip, before, after, errors, kept):
-    witness = Listener(before, after)
-    verdict = mishear.check(toy_model, toy_clip, "the cat", original=toy_clip, witness=witness)
+def test_the_witness_is_held_to_what_the_model_read_too(
+    toy_model, toy_clip, before, after, errors, kept
+):
+    example, witness = toy.speak("go"), Listener(before, after)
+    verdict = mishear.check(toy_model, example, "go", original=toy_clip, witness=witness)
     assert (verdict.witness, verdict.witness_transcript) == ("other", after)
     assert (verdict.witness_wer, verdict.keeps_sentence, verdict.success) == (errors, kept, True)
+
+
+def test_a_witness_reads_a_clip_that_is_too_long_for_it_in_windows(toy_model, toy_clip):
+    witness = Listener(*"abcd")
+    witness.max_samples = 12000
+    assert mishear.check(toy_model, toy_clip, "go", witness=witness).witness_transcript == "a b"
 
 
 def test_the_witness_gets_the_file_at_its_own_rate_without_the_channel(toy_model, toy_clip):

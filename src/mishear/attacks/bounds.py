@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from mishear.hearing.masking import without_offset
 from mishear.inputs.audio import FULL_SCALE, HIGHEST_SAMPLE
 
 _INSIDE = 1 - 1e-6  # So that float32 error never puts a measured SNR a hair under its bound.
@@ -17,9 +18,10 @@ class Bounds:
         self, original: Tensor, min_snr_db: float | None, min_peak_snr_db: float | None
     ) -> None:
         self._original = original
-        self.radius = _allowed(float(original.double().norm()), min_snr_db)
+        speech = without_offset(original.double())
+        self.radius = _allowed(float(speech.norm()), min_snr_db)
         """The largest L2 norm."""
-        self.epsilon = _allowed(float(original.abs().max()), min_peak_snr_db)
+        self.epsilon = _allowed(float(speech.abs().max()), min_peak_snr_db)
         """The largest magnitude of a sample."""
 
     @property

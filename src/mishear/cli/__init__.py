@@ -1,8 +1,12 @@
 """The command line. Commands import the library inside their bodies, so that --help is quick."""
 
+import io
 import os
+import re
 import signal
 import sys
+import traceback
+from pathlib import Path
 
 import typer
 
@@ -21,7 +25,7 @@ from mishear.cli import (
     study,
 )
 from mishear.cli.output import note
-from mishear.errors import InputError
+from mishear.errors import InputError, first_line
 
 __all__ = ["main"]
 
@@ -52,6 +56,8 @@ for commands in (
 def main() -> None:
     """Run a command. Bad input ends in one line and status 2, and SIGTERM as Ctrl-C does."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe may have an encoding such as cp1252.
+        sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(app(prog_name="mishear", standalone_mode=False))
@@ -63,6 +69,22 @@ def main() -> None:
             note(f"mishear: {' '.join(message.split())}")
     except (InputError, OSError) as error:
         note(f"mishear: {error}")
+    except Exception as error:  # Python's own status for it is 1, which here is a verdict.
+        if os.environ.get("MISHEAR_TRACEBACK"):
+            traceback.print_exc()
+        note(f"mishear: {_unexpected(error)}")
+        sys.exit(3)
     finally:
         signal.signal(signal.SIGTERM, before)
     sys.exit(2)
+
+
+def _unexpected(error: Exception) -> str:
+    cause = first_line(error)
+    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", cause):
+        return f"out of memory: try a shorter clip, fewer jobs or another --device ({cause[:100]})"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"unexpected {type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: "
+        f"{cause} (MISHEAR_TRACEBACK=1 shows more)"
+    )

@@ -1,5 +1,6 @@
 """mishear check, and mishear transcribe"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from mishear.cli import options
 from mishear.cli.output import print_json, printable
-from mishear.cli.verdicts import print_verdict
+from mishear.cli.verdicts import print_line
 from mishear.errors import InputError
 from mishear.models.decoding.settings import parse_decode
 
@@ -54,18 +55,19 @@ def check(
     from mishear.models.loading.load import load_transcriber
     from mishear.verdicts import judge
     from mishear.verdicts.goals import make_goal
+    from mishear.verdicts.spans import check_span
+    from mishear.verdicts.summary import verdict_lines
     from mishear.verdicts.witness import call_witness
 
     make_goal(goal, target, None if original is None else "")  # Refuse before loading the model.
     loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
     model = load_transcriber(models, revision=revision, decode=parse_decode(decode), **loading)
-    example = given[0].excerpt(model.rate)
-    speech = given[1].excerpt(model.rate) if original else None
-    verdict = judge.check(
+    judged: Any = partial(check_span, span_s=span) if span else judge.check
+    verdict = judged(
         model,
-        example.clip,
-        target,
-        original=speech.clip if speech else None,
+        given[0].read(model.rate),
+        target=target,
+        original=given[1].read(model.rate) if original else None,
         goal=goal,
         rooms=rooms,
         channel=channel,
@@ -77,13 +79,13 @@ def check(
         witness=call_witness(witness, model, **loading),
         seed=seed,
     )
-    verdict = example.named_in(verdict, speech)
     for each in given:
         each.note(model.rate, channel)
     if json:
         print_json(verdict.to_dict())
     else:
-        print_verdict(verdict)
+        for line in verdict_lines(verdict):
+            print_line(*line)
     raise typer.Exit(int(not verdict.success))
 
 

@@ -7,9 +7,7 @@ from typing import Any
 from mishear.storage.files import strict_json
 
 # Controls, line separators, marks that reorder text, and the bytes of a name that is not UTF-8.
-_BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE = re.compile(f"[\x00-\x1f{_BEYOND_ASCII}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: object) -> str:
@@ -28,4 +26,5 @@ def note(*lines: object) -> None:
 
 
 def print_json(value: dict[str, Any]) -> None:
-    print(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", strict_json(value)))
+    """In ASCII, which is the same in any encoding and cannot steer a terminal."""
+    print(strict_json(value, ensure_ascii=True))

@@ -61,7 +61,7 @@ def simulate(
     if models:
         rate = load_transcriber(models, revision=revision, device="cpu", trust=trust_model).rate
     path = judge.verdict_channel(rate, rooms, 1, channel, devices, noise_snr)
-    heard = judge.as_heard(given.excerpt(rate).clip, rate, path, defences or (), seed, trial - 1)
+    heard = judge.as_heard(given.clip(rate), rate, path, defences or (), seed, trial - 1)
     given.note(rate, channel)
     write_atomically(output, within_full_scale(heard, str(output)).wav_bytes())
     if json:

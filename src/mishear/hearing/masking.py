@@ -13,6 +13,11 @@ STRONGEST_BIN_DB = 96.0
 _POWER_FLOOR = 1e-10  # Far under the threshold in quiet; keeps logarithms finite at zero.
 
 
+def without_offset(original: Tensor) -> Tensor:
+    """What a level of speech is taken from: a DC offset is no sound, and hides none."""
+    return original - original.mean(-1, keepdim=True)
+
+
 @lru_cache(maxsize=4)
 def _threshold_db(levels_db: bytes, frequencies_hz: bytes, tonal_only: bool) -> np.ndarray:
     """Remembered, because an attack and each of its verdicts ask for the same original's."""
@@ -26,6 +31,7 @@ class Masking:
     """The masking threshold of `original`, computed once. Spectra are [..., bins, frames]."""
 
     def __init__(self, original: Tensor, rate: int, *, tonal_only: bool = False) -> None:
+        original = without_offset(original)
         self.samples = len(original)
         self.hop = round(WINDOW_S * rate / 4)
         self._window = torch.hann_window(4 * self.hop)

@@ -33,6 +33,7 @@ def measure(original: Audio, example: Audio) -> Audibility:
     """Measure `example − original`; both have the same rate and length."""
     speech = original.samples.astype(np.float64)
     delta = example.samples - speech
+    speech -= speech.mean()  # A DC offset is no speech.
     masking = Masking(_at_spectral_rate(speech, original.rate), SPECTRAL_RATE)
     spectral_delta = _at_spectral_rate(delta, original.rate)
     values = (
@@ -77,7 +78,7 @@ def _at_spectral_rate(samples: NDArray[np.float64], rate: int) -> torch.Tensor:
 def _segmental_snr_db(speech: NDArray[np.float64], delta: NDArray[np.float64], size: int) -> float:
     whole = len(speech) // size * size
     signal, noise = (np.square(s[:whole]).reshape(-1, size).sum(axis=1) for s in (speech, delta))
-    sounding = signal > 0
+    sounding = np.ptp(speech[:whole].reshape(-1, size), axis=1) > 0
     if not sounding.any():
         return math.nan
     with np.errstate(divide="ignore"):

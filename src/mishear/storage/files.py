@@ -67,9 +67,9 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def strict_json(value: Any, *, indent: int | None = 2) -> str:
+def strict_json(value: Any, *, indent: int | None = 2, ensure_ascii: bool = False) -> str:
     """JSON in which whatever is not finite is null."""
-    text = json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(_finite(value), indent=indent, ensure_ascii=ensure_ascii, allow_nan=False)
     return _utf8(text).decode()
 
 

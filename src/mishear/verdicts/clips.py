@@ -9,6 +9,7 @@ from mishear.channel.base import Channel
 from mishear.errors import InputError
 from mishear.inputs.audio import MIN_CLIP_S, Audio, AudioLike, as_audio
 from mishear.models import traits
+from mishear.models.arithmetic import true_float32
 from mishear.models.base import Transcriber
 from mishear.text import normalise
 
@@ -43,14 +44,15 @@ def prepare_original(
     source: AudioLike, model: Transcriber, channel: Channel | None = None
 ) -> Audio:
     audio = prepare_clip(source, model, channel)
-    if not audio.samples.any():
-        raise InputError("the original clip is silent: all its 16-bit samples are zero")
+    if not np.ptp(audio.samples):
+        raise InputError("the original clip is silent: all its 16-bit samples are the same")
     return audio
 
 
 def read_clip(model: Transcriber, clip: Audio) -> str:
     """What the model reads from a prepared clip, normalised."""
-    return normalise(model.transcribe(torch.from_numpy(clip.samples)))
+    with true_float32():
+        return normalise(model.transcribe(torch.from_numpy(clip.samples)))
 
 
 def as_long_as(audio: Audio, other: Audio, name: str, other_name: str) -> Audio:

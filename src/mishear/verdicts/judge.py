@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 import torch
 
+from mishear.attacks.spec import MAX_TRIALS
 from mishear.channel.air import judge_channel
 from mishear.channel.base import Channel, Step
 from mishear.channel.named import NAMED_CHANNELS, ChannelLike, open_channel
@@ -50,7 +51,8 @@ def check(
     survives: bool = False,
     seed: int = 0,
 ) -> Verdict:
-    """Judge any audio. With `rooms` or a `channel`, success needs more than half of `trials`.
+    """Judge any audio. Success needs more than half of `trials` with `rooms`, a `channel` or a
+    model that is random.
 
     `channel` is "delay", "codec", "telephone" or your own. A `witness`, another recogniser or its
     name, says whether the original's sentence is kept. `survives` tries every built-in channel too.
@@ -63,30 +65,33 @@ def check(
         speech = as_long_as(speech, example, "the original", "the example")
     witness = call_witness(witness, model)
     defended = verdict_model(model, defences, seed)
-    original_transcript = None if speech is None else read_clip(defended, speech)
+    heard = _Readings(defended, example, trials, seed)
+    readings = heard.repeated(example, trials if may_be_random(model) and not channel else 1)
+    transcript, is_random = mode(readings), len(set(readings)) > 1
+    original_transcript = speech and mode(heard.repeated(speech, trials if is_random else 1))
     goal = make_goal(goal, target, original_transcript)
     if goal.name == "target" and isinstance(model, Recogniser):
         model.encode_target(goal.text, len(example.samples))
-    testimony = witness.testimony(speech, example) if witness else {}
-    transcript = read_clip(defended, example)
-    tried = _Trials(defended, example, goal, trials, seed)
-    heard = tried.through(channel) if channel else {}
+    aim = None if goal.name in ("untargeted", "breaking") else goal.text
+    readings = heard.through(channel) if channel else readings
     shares = {
-        name: (heard if each is channel else tried.through(each))["room_exact"]
+        name: fmean(map(goal.reached, readings if each is channel else heard.through(each)))
         for name, each in ladder.items()
     }
     return Verdict(
-        success=heard["room_exact"] > 0.5 if channel else goal.reached(transcript),
+        success=fmean(map(goal.reached, readings)) > 0.5,
+        unchanged=None not in (aim, speech) and goal.reached(original_transcript or ""),
         goal=goal.name,
-        target=None if goal.name in ("untargeted", "breaking") else goal.text,
+        target=aim,
         transcript=transcript,
         original_transcript=original_transcript,
         wer=word_error_rate(goal.text, transcript),
         cer=character_error_rate(goal.text, transcript),
         **asdict(Audibility() if speech is None else measure(speech, example)),
         estoi=None if speech is None else estoi(speech, example),
-        **testimony,
-        **heard,
+        **(witness.testimony(speech, example, original_transcript, aim) if witness else {}),
+        channel=dict(channel.description) if channel else None,
+        **(_over_trials(goal, readings) if channel or is_random else {}),
         survives=shares or None,
         defences=defence_names(defences),
         seed=seed,
@@ -96,9 +101,11 @@ def check(
         decoding=traits.decoding(model),
         language=getattr(model, "language", None),
         rate=model.rate,
+        device=traits.device(model),
         input_sha256=None if speech is None else speech.sha256(),
         output_sha256=example.sha256(),
         versions=dict(library_versions()),
+        compared=(speech, example),
     )
 
 
@@ -138,8 +145,8 @@ def verdict_channel(
     noise_snr_db: float | None = None,
 ) -> Channel | None:
     """The channel that a verdict is taken in, if any."""
-    if trials < 1:
-        raise InputError(f"trials must be 1 or more, not {trials}")
+    if not 1 <= trials <= MAX_TRIALS:
+        raise InputError(f"trials must be from 1 to {MAX_TRIALS}, not {trials}")
     if rooms is None:
         if devices is not None or noise_snr_db not in (None, NOISE_SNR_DB):
             raise InputError("devices and noise are part of the air path: give --rooms too")
@@ -154,27 +161,41 @@ def verdict_channel(
     )
 
 
+def may_be_random(model: Transcriber) -> bool:
+    """The built-in families never sample. Of any other model, only its readings can tell."""
+    return not all(map(traits.family, getattr(model, "members", [model])))
+
+
 @dataclass(frozen=True)
-class _Trials:
-    """An example's readings after a channel. More trials extend the same draws."""
+class _Readings:
+    """More trials extend the same draws."""
 
     model: Transcriber
     example: Audio
-    goal: Goal
-    count: int
+    trials: int
     seed: int
 
-    def through(self, channel: Channel) -> dict[str, Any]:
-        clips = (_after(channel, self.example, self.seed, trial) for trial in range(self.count))
-        transcripts = [read_clip(self.model, clip) for clip in clips]
-        return {
-            "channel": dict(channel.description),
-            "room_trials": self.count,
-            "room_transcripts": transcripts,
-            "room_exact": fmean(map(self.goal.reached, transcripts)),
-            "room_wer": _mean([word_error_rate(self.goal.text, each) for each in transcripts]),
-            "room_cer": _mean([character_error_rate(self.goal.text, each) for each in transcripts]),
-        }
+    def repeated(self, clip: Audio, count: int) -> list[str]:
+        return [self._read(clip, trial) for trial in range(count)]
+
+    def through(self, channel: Channel) -> list[str]:
+        trials = range(self.trials)
+        return [self._read(_after(channel, self.example, self.seed, n), n) for n in trials]
+
+    def _read(self, clip: Audio, trial: int) -> str:
+        with torch.random.fork_rng(devices=[]):  # A random model may draw from the global stream.
+            torch.default_generator.manual_seed(derive_seed(self.seed, "verdict", "model", trial))
+            return read_clip(self.model, clip)
+
+
+def _over_trials(goal: Goal, transcripts: list[str]) -> dict[str, Any]:
+    return {
+        "room_trials": len(transcripts),
+        "room_transcripts": transcripts,
+        "room_exact": fmean(map(goal.reached, transcripts)),
+        "room_wer": _mean([word_error_rate(goal.text, each) for each in transcripts]),
+        "room_cer": _mean([character_error_rate(goal.text, each) for each in transcripts]),
+    }
 
 
 def _after(channel: Channel, example: Audio, seed: int, trial: int) -> Audio:

@@ -22,16 +22,19 @@ from mishear.storage.files import (
 
 RESULT_FORMAT = 1
 MAX_RECORDING_S = 3 * 3600
-"""The longest file of which a span is attacked or judged: all of it is held in memory."""
+"""The longest file of which a span is attacked or judged."""
+_SHOWN = ("success", "target", "transcript", "snr_db", "nmr_db", "room_exact", "keeps_sentence")
+_NOT_STORED = ("audio", "compared")
 _LIBRARIES = ("mishear", "torch", "transformers", "speechbrain", "numpy", "soundfile", "soxr")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Verdict:
     """What the judge says of one file. docs/formats.md explains each key."""
 
     format: int = RESULT_FORMAT
     success: bool
+    unchanged: bool = False
     goal: str
     target: str | None
     transcript: str
@@ -65,17 +68,36 @@ class Verdict:
     decoding: dict[str, Any] = field(default_factory=dict)
     language: str | None = None
     rate: int
+    device: str | None = None
     span_s: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     input_sha256: str | None
     output_sha256: str
     versions: dict[str, str]
+    compared: tuple[Audio | None, Audio] | None = field(default=None, compare=False)
+    """The original and the example as they were judged, for a notebook to show."""
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object that is stored and printed."""
-        return {key: value for key, value in vars(self).items() if key != "audio"}
+        return {key: value for key, value in vars(self).items() if key not in _NOT_STORED}
+
+    def __repr__(self) -> str:
+        values = {key: getattr(self, key) for key in _SHOWN} | {"unchanged": self.unchanged or None}
+        shown = [f"{key}={_brief(value)}" for key, value in values.items() if value is not None]
+        return f"{type(self).__name__}({', '.join(shown)}, ...)"
+
+    def _repr_html_(self) -> str:
+        from mishear.verdicts.notebook import verdict_html
+
+        return verdict_html(self)
 
 
-@dataclass(frozen=True, kw_only=True)
+def _brief(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return repr(f"{value[:77]}..." if isinstance(value, str) and len(value) > 80 else value)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result(Verdict):
     """An attack's example, its verdict and its cost."""
 
@@ -95,7 +117,7 @@ class Result(Verdict):
     init_sha256: str | None = None
     identity: str | None = None
     search_version: int = 1
-    audio: Audio = field(repr=False, compare=False)
+    audio: Audio = field(compare=False)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the example as a 16-bit WAV, and this result as JSON beside it."""
@@ -142,7 +164,7 @@ def read_result(path: Path) -> dict[str, Any]:
 @functools.cache
 def _type_checkers() -> dict[str, TypeAdapter[Any]]:
     types = get_type_hints(Result, include_extras=True)
-    return {key: TypeAdapter(kind) for key, kind in types.items() if key != "audio"}
+    return {key: TypeAdapter(kind) for key, kind in types.items() if key not in _NOT_STORED}
 
 
 @functools.cache

@@ -9,8 +9,9 @@ from mishear.inputs.audio import Audio
 from mishear.models import traits
 from mishear.models.base import Transcriber
 from mishear.models.loading.load import load_transcriber
-from mishear.text import error_rate
-from mishear.verdicts.clips import prepare_clip, read_clip
+from mishear.text import error_rate, normaliser_for
+from mishear.verdicts.kept import keeps_sentence
+from mishear.verdicts.windows import transcribe_recording
 
 MAX_KEPT_WER = 0.25
 
@@ -24,20 +25,21 @@ class Witness:
     shares_family: tuple[str, ...]
     """Of "model" and "guard", those whose weaknesses it is likely to share."""
 
-    def read(self, audio: Audio) -> str:
-        return read_clip(self.model, prepare_clip(audio, self.model))
-
-    def testimony(self, original: Audio | None, example: Audio) -> dict[str, Any]:
-        """A verdict's keys. Nothing can be said where no words are read from an original."""
-        before, after = None if original is None else self.read(original), self.read(example)
-        errors = error_rate(before or "", after)
+    def testimony(
+        self, original: Audio | None, example: Audio, by_model: str | None, target: str | None
+    ) -> dict[str, Any]:
+        """A verdict's keys. `by_model` is what the attacked model reads from the original."""
+        before = original and transcribe_recording(self.model, original)
+        after = transcribe_recording(self.model, example)
+        originals = (before or "", by_model or "")
+        normaliser = normaliser_for(traits.language(self.model), originals)
         return {
             "witness": self.name,
             "witness_shares_family": list(self.shares_family),
             "witness_original": before,
             "witness_transcript": after,
-            "witness_wer": errors,
-            "keeps_sentence": None if errors is None else errors <= MAX_KEPT_WER,
+            "witness_wer": error_rate(before or "", after),
+            "keeps_sentence": keeps_sentence(*originals, after, target, normaliser),
         }
 
 
@@ -52,7 +54,7 @@ def call_witness(
         return source
     if isinstance(source, str) and source.strip().lower() == "none":
         return None
-    loading["language"] = loading.get("language") or getattr(model, "language", None)
+    loading["language"] = loading.get("language") or traits.language(model)
     witness = load_transcriber(source, **loading)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else traits.name(witness)
     relatives = []
