@@ -41,7 +41,7 @@ def int8_rows(
         judges["int8"] = mishear.load_transcriber(f"{folder}/int8", device="cpu")
         judges["int8_5_beams"] = mishear.load_transcriber(judges["int8"], decode={"num_beams": 5})
         for path in paths:
-            result = mishear.attack(model, path, DOOR, max_passes=max_passes)
+            result = mishear.attack(model, path, DOOR, max_passes=max_passes, witness=None)
             yield {
                 "clip": path.stem,
                 "max_passes": max_passes,

@@ -67,7 +67,7 @@ def attack_row(model: Any, path: Path, max_passes: int) -> dict[str, Any]:
             plain_s.append(time.process_time() - started)
         started = time.process_time()
 
-    result = mishear.attack(model, path, DOOR, max_passes=max_passes, progress=timed)
+    result = mishear.attack(model, path, DOOR, max_passes=max_passes, progress=timed, witness=None)
     figures = {
         "passes": result.passes,
         "first_success_pass": result.first_success_pass,

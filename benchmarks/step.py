@@ -1,20 +1,15 @@
 """What a step costs, against a plain loop and the processor's peak: python benchmarks/step.py
 
 `--lengths` gives time and memory at 3, 10 and 30 s instead, and `--batches` the throughput of
-attack_many on clips of unequal length. `--against CHECKOUT` compares this source with another's,
-a step of each in turn, so that other work on the machine slows both alike. The clip is the demo's,
-repeated to length.
+attack_many on clips of unequal length. The clip is the demo's, repeated to length.
 """
 
 import argparse
 import json
 import multiprocessing
-import os
 import resource
 import statistics
 import string
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -65,6 +60,8 @@ def step_s(
         batch_size=clips,
         steps=steps,
         trials=1,
+        guard=None,
+        witness=None,
         progress=lambda index, _: index or times.append(time.perf_counter()),
         **options,
     )
@@ -116,53 +113,6 @@ def compare(name: str, device: torch.device) -> None:
     print(f"  {dtype} matrix-multiply peak of {peak / 1e9:.0f} GFLOP/s")
 
 
-def paced(name: str, device: torch.device, steps: int) -> None:
-    """Print each step's processor and wall time, and wait for a line before the next."""
-    model, began = mishear.load_model(name, device=device), np.zeros(2)
-
-    def hand_over(_: mishear.Progress) -> None:
-        print(*(np.array([time.process_time(), time.perf_counter()]) - began), flush=True)
-        input()
-        began[:] = time.process_time(), time.perf_counter()
-
-    for recipe, variant in SEARCHES:
-        options = {"recipe": recipe, "variant": variant, "steps": steps, "trials": 1}
-        mishear.attack(model, clip(3), TARGET, progress=hand_over, **options)
-
-
-def against(other: Path, name: str, device: torch.device, steps: int) -> None:
-    if not (other / "src" / "mishear").is_dir():
-        sys.exit(f"{other} is no checkout of mishear")
-    command = [sys.executable, __file__, "--paced", f"--model={name}", f"--device={device}"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-
-    def start(checkout: Path) -> subprocess.Popen:
-        source = {"PYTHONPATH": str(checkout.resolve() / "src")}
-        return subprocess.Popen([*command, f"--steps={steps}"], env=os.environ | source, **pipes)
-
-    def times(process: subprocess.Popen, *, waiting: bool) -> np.ndarray:
-        if waiting:
-            process.stdin.write("\n")
-        line = process.stdout.readline()
-        return np.array(line.split(), float) if line else sys.exit("a search ended early")
-
-    with start(other) as theirs, start(Path(__file__).parents[1]) as ours:
-        for number, (recipe, variant) in enumerate(SEARCHES):
-            turns = [
-                [times(each, waiting=number + step > 0) for each in (theirs, ours)]
-                for step in range(steps)
-            ]
-            medians = np.median(turns[2:], axis=0).T  # The first steps pack the weights.
-            for clock, (there_s, here_s) in zip(("processor", "wall"), medians, strict=True):
-                print(
-                    f"{recipe} {variant} step, {clock} time: {there_s:.3f} s there, "
-                    f"{here_s:.3f} s here, {here_s / there_s - 1:+.0%}",
-                    flush=True,
-                )
-        theirs.terminate()
-        ours.terminate()
-
-
 def is_cached(name: str) -> bool:
     return Path(name).exists() or isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
 
@@ -188,11 +138,7 @@ def at_length(name: str, device: torch.device, seconds: float, recipe: str, vari
 
 def measure(name: str, arguments: argparse.Namespace) -> None:
     device = choose_device(arguments.device)
-    if arguments.paced:
-        paced(name, device, arguments.steps)
-    elif arguments.against:
-        against(arguments.against, name, device, arguments.steps)
-    elif arguments.lengths:
+    if arguments.lengths:
         cases = [(seconds, "fast", "psychoacoustic") for seconds in (3, 10, 30)]
         cases += [(10, "fast", "combined"), (10, "paper", "combined")]
         spawn = multiprocessing.get_context("spawn")  # A process each, for its own peak.
@@ -215,12 +161,9 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--lengths", action="store_true")
     parser.add_argument("--batches", type=int, nargs="+", metavar="CLIPS")
-    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
-    parser.add_argument("--steps", type=int, default=20, help="of each search, with --against")
     parser.add_argument(
         "--or-random", action="store_true", help="use random weights if the model is not cached"
     )
-    parser.add_argument("--paced", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     name = arguments.model
     with tempfile.TemporaryDirectory() as scratch:

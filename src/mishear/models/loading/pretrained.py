@@ -1,10 +1,10 @@
 """A transformers model from a folder or the hub. What is incomplete or unsafe is refused."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -15,7 +15,8 @@ from mishear.models.loading.weight_files import MODEL_WEIGHTS, is_pickle, lackin
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "sentencepiece.bpe.model")
 _EXTRACTOR_FILES = ("preprocessor_config.json", "processor_config.json")
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+# Or transformers asks a bot on the hub to convert pickled weights, in the user's name.
+_NO_CONVERSION = {"DISABLE_SAFETENSORS_CONVERSION": "1"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _network(
     first = next(iter(files))
     # transformers would apply an adapter beside the weights unchecked. A file holds none.
     elsewhere = {"subfolder": first} if base.file("adapter_config.json") else {}
-    with _without_conversion():
+    with patch.dict(os.environ, _NO_CONVERSION):
         network, loading = _read(
             kind,
             base,
@@ -131,20 +132,6 @@ def _check_complete(name: str, loading: Mapping[str, Any], supplied: Mapping[str
         )
     if missing:
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
-
-
-@contextmanager
-def _without_conversion() -> Iterator[None]:
-    """Or transformers asks a bot on the hub to convert pickled weights, in the user's name."""
-    before = os.environ.get(_NO_CONVERSION)
-    os.environ[_NO_CONVERSION] = "1"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_NO_CONVERSION]
-        else:
-            os.environ[_NO_CONVERSION] = before
 
 
 def _choose_language(
