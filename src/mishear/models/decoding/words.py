@@ -99,7 +99,7 @@ class Wording:
     def _readings(self) -> tuple[str, list[str]]:
         """Some letters, and what they become when each token follows them."""
         read, tokens = self.vocabulary.read, range(len(self.vocabulary.tokens))
-        letters = next(each for each in tokens if read([each]).isalpha())
+        letters = next(each for each in tokens if read([each]).isalnum())
         return read([letters]), [read([letters, each]) for each in tokens]
 
     @cached_property

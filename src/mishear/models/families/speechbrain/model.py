@@ -29,7 +29,7 @@ from mishear.models.families.speechbrain.parts import (
 )
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
-from mishear.models.weights import weights_digest
+from mishear.models.weights import first_sights, weights_digest
 from mishear.models.words import UNREAD
 from mishear.text import normalise
 
@@ -54,12 +54,13 @@ class SpeechBrainModel:
         else:
             self._attention, self._ctc = attention_head(asr, name), auxiliary_ctc_head(asr)
         self._greedy = isinstance(getattr(asr, "decoding_function", None), functools.partial)
+        loaded = asr.hparams.pretrainer.loadables  # The language model is among them.
+        self._hashed = hyperparams, asr.mods, loaded, self._vocabulary.texts(len(asr.tokenizer))
+        first_sights(self, *self._hashed)  # Before its decoder keeps notes of a clip.
 
     @property
     def weights_sha256(self) -> str:
-        loaded = self._asr.hparams.pretrainer.loadables  # The language model is among them.
-        texts = self._vocabulary.texts(len(self._asr.tokenizer))
-        return weights_digest(self, self._hyperparams, self._asr.mods, loaded, texts)
+        return weights_digest(self, *self._hashed)
 
     @functools.cached_property
     def damped(self) -> bool:

@@ -1,7 +1,7 @@
 """A transducer's prediction and joint networks, as a search uses them on the encoder's frames."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import torch
@@ -14,6 +14,7 @@ from mishear.models.families.transducer.loss import log_chances
 _Joint: TypeAlias = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From frames to the log-probabilities of [frames, predictions, tokens], and those of the moves."""
 _CELLS_AT_ONCE = 2048  # Each pair of a frame and a token has a logit for the whole vocabulary.
+_LEAST_CHANCE = 1e-30
 
 
 class Heads:
@@ -34,11 +35,14 @@ class Heads:
         pieces, joint = self._pieces(frames, written)
         ends, visits = self._lattice(pieces, joint, written)
 
-        def chosen(piece: Tensor, visited: Tensor) -> Tensor:
-            return (joint(piece)[0] + visited[..., None]).logsumexp(0)
+        def chosen(piece: Tensor, shares: Tensor) -> Tensor:
+            return (joint(piece)[0].exp() * shares[..., None]).sum(0)
 
-        visited = visits.to(self._device).split(len(pieces[0]))
-        logits = torch.stack(_each(chosen, pieces, visited)).logsumexp(0).cpu()
+        # Chances, not their logarithms: a running sum keeps nothing for the backward pass.
+        peaks = visits.detach().amax(0)
+        shares = (visits - peaks).exp().to(self._device).split(len(pieces[0]))
+        chances = reduce(torch.add, _each(chosen, pieces, shares)).cpu()
+        logits = chances.clamp(min=_LEAST_CHANCE).log() + peaks[:, None]
         return logits.index_copy(1, torch.tensor([self._blank]), ends[:, None])
 
     @torch.no_grad()
@@ -83,7 +87,7 @@ class Heads:
             tokens, moves = joint(piece)
             return torch.cat([tokens.gather(-1, wanted.expand(len(piece), -1, -1)), moves], -1)
 
-        found = torch.cat(_each(choices, pieces)).cpu()
+        found = torch.cat(list(_each(choices, pieces))).cpu()
         return log_chances(found[..., 0], found[:, :-1, 1], found[..., 2:])
 
     @torch.no_grad()
@@ -96,8 +100,8 @@ class Heads:
 
 def _each(
     function: Callable[..., Tensor], pieces: Sequence[Tensor], *more: Sequence[Tensor]
-) -> list[Tensor]:
+) -> Iterator[Tensor]:
     """Of several pieces, each is computed again in the backward pass, so that none is kept."""
     if len(pieces) > 1:
         function = partial(checkpoint, function, use_reentrant=False)
-    return list(map(function, pieces, *more))
+    return map(function, pieces, *more)
