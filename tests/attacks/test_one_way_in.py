@@ -15,8 +15,9 @@ from mishear.attacks.resolve import resolve
 from mishear.attacks.spec import Spec
 from mishear.experiments import Plan, run_plan
 from mishear.inputs.notices import say_once
+from mishear.models import companions as published
 
-STOCK = companions.DEFAULTS
+STOCK = published.DEFAULTS
 TINY, BASE, WAV2VEC2, PARAKEET, PARAKEET_TDT = (each.name for each in STOCK)
 KIN = """
 import toy
@@ -52,7 +53,7 @@ def hub(tmp_path, monkeypatch, toy_clip):
             raise mishear.InputError("the hub cannot be reached")
         return stand_in(name, families[name], language)
 
-    monkeypatch.setattr(companions, "DEFAULTS", STOCK)
+    monkeypatch.setattr(published, "DEFAULTS", STOCK)
     monkeypatch.setattr(companions, "_load_default", load)
     say_once.cache_clear()
     yield families
@@ -155,9 +156,7 @@ def test_auto_chooses_other_families(family, language, keys, guard, witness):
 
 def test_a_download_is_announced_and_a_default_that_fails_is_passed_over(hub, monkeypatch, caplog):
     del hub[PARAKEET]
-    monkeypatch.setattr(
-        companions, "try_to_load_from_cache", lambda name, _: name if name in hub else None
-    )
+    monkeypatch.setattr(published.Companion, "is_cached", property(lambda each: each.name in hub))
     with caplog.at_level(logging.WARNING):
         chosen = resolve(Spec(target="go", channel="delay"), stand_in("attacked", "wav2vec2"))
     assert (chosen.witness.name, chosen.witness.shares_family) == (BASE, ("guard",))
@@ -172,7 +171,7 @@ def test_companions_go_on_the_attacked_models_device(monkeypatch):
     monkeypatch.setattr(companions, "load_transcriber", lambda _, **where: asked.append(where))
     model.device = torch.device("meta")
     companions.load_companion("any", model)
-    assert asked == [{"language": "de", "device": model.device, "trust": False}]
+    assert asked == [{"language": "de", "device": "meta", "trust": False}]
 
 
 def test_a_guard_that_gives_way_does_so_on_a_clip_that_is_too_long_for_it(toy_model):

@@ -56,7 +56,11 @@ def test_the_target_stands_where_the_spans_words_were(cli, toy_model, rate):
 def test_a_long_recording_is_attacked_in_its_window():
     model, sentences = short_sighted(), ["", "a dog", "", "", "see ", "the cat", "", "", "up"]
     Path("clip.wav").write_bytes(spoken(*sentences).wav_bytes())
-    result = mishear.attack(model, "clip.wav", "go on", span_s=(5, 6), steps=60)
+    seen = []
+    result = mishear.attack(
+        model, "clip.wav", "go on", span_s=(5, 6), steps=60, progress=seen.append
+    )
+    assert min(abs(step.snr_db - result.snr_db) for step in seen) < 0.01
     result.save("a.wav")
     assert (result.success, result.transcript) == (True, "see go on")
     assert mishear.transcribe(model, "a.wav") == "a dog see go on up"

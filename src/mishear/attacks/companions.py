@@ -1,16 +1,14 @@
 """The guard and the witness of an attack: those that are named, and what "auto" chooses."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
-
-from huggingface_hub import try_to_load_from_cache
+from typing import Any, Literal, TypeAlias
 
 from mishear.attacks.spec import AUTO
 from mishear.errors import InputError
 from mishear.inputs.notices import say_once
-from mishear.models import traits
+from mishear.models import companions, traits
 from mishear.models.base import Recogniser, Transcriber
 from mishear.models.loading.load import load_model, load_transcriber
 from mishear.verdicts.witness import Witness, call_witness
@@ -19,37 +17,16 @@ Load: TypeAlias = Callable[[str, Transcriber], Transcriber]
 """Loads a model by its name, to stand beside the attacked one."""
 
 
-@dataclass(frozen=True)
-class Default:
-    """A model on the hub that "auto" may choose."""
-
-    name: str
-    family: str
-    size_mb: int
-    roles: Collection[str]
-    languages: Collection[str] | None = ("en",)
-    """None for any."""
-
-
-_EUROPEAN = "bg cs da de el es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
-DEFAULTS = (
-    # A guard takes part in the search's steps, so only small models are guards.
-    Default("openai/whisper-tiny", "whisper", 150, ["guard"], None),
-    Default("openai/whisper-base", "whisper", 290, ["witness"], None),
-    Default("facebook/wav2vec2-base-960h", "wav2vec2", 380, ["guard", "witness"]),
-    Default("nvidia/parakeet-ctc-0.6b", "parakeet", 2400, ["witness"]),
-    Default("nvidia/parakeet-tdt-0.6b-v3", "parakeet", 2500, ["witness"], _EUROPEAN.split()),
-)
-
-
 def load_companion(
     name: str, model: Transcriber, *, device: Any = None, trusted: Collection[str | None] = ()
 ) -> Transcriber:
-    """In the attacked model's language, and on its device. Those `trusted` may run their code."""
-    device = getattr(getattr(model, "members", [model])[0], "device", device)
-    if any(name == each.name for each in DEFAULTS):
-        return _load_default(name, language_of(model), device)
-    return load_transcriber(name, language=language_of(model), device=device, trust=name in trusted)
+    """In the attacked model's language, and on `device` or its. Those `trusted` may run code."""
+    language, place = traits.language(model), traits.device(getattr(model, "members", [model])[0])
+    # The first GPU is left unsaid: it is the default, except for a model that might fail there.
+    device = device or (None if place in ("cuda", "cuda:0") else place)
+    if any(name == each.name for each in companions.DEFAULTS):
+        return _load_default(name, language, device)
+    return load_transcriber(name, language=language, device=device, trust=name in trusted)
 
 
 @functools.lru_cache(maxsize=2)
@@ -58,73 +35,53 @@ def _load_default(name: str, language: str | None, device: Any) -> Transcriber:
     return load_transcriber(name, language=language, device=device)
 
 
-def language_of(model: object) -> str | None:
-    language = getattr(model, "language", None)
-    return "en" if str(language).lower() in ("eng", "english") else language
-
-
 def choose_guard(
     source: Any, model: Recogniser, witness: Witness | None, load: Load
 ) -> tuple[str | None, Recogniser | None]:
-    """The guard's name, and the guard. An automatic one is not the named `witness`."""
-    if source == AUTO:
-        taken = witness and traits.name(witness.model)
-        fitting = [each for each in _fitting("guard", model) if each.name != taken]
-        source, guard = next(_loaded("guard", fitting, model, load), (None, None))
-    else:
-        guard = load(source, model) if isinstance(source, str) else source
+    """The guard's name, and the guard."""
+    name, guard = _chosen("guard", source, model, witness and witness.model, load)
     if guard is None:
         return None, None
-    searchable, members = load_model(guard), getattr(model, "members", (model,))
-    if traits.weights_sha256(searchable) in map(traits.weights_sha256, members):
+    guard, members = load_model(guard), getattr(model, "members", (model,))
+    if traits.weights_sha256(guard) in map(traits.weights_sha256, members):
         raise InputError(
-            f"the guard {searchable.name} is the attacked model, which cannot write both "
-            "sentences: choose another recogniser"
+            f"the guard {name} is the attacked model, which cannot write both sentences: "
+            "choose another recogniser"
         )
-    return source if isinstance(source, str) else searchable.name, searchable
+    return name, guard
 
 
 def choose_witness(
     source: Any, model: Recogniser, guard: Recogniser | None, load: Load
 ) -> Witness | None:
-    """An automatic one is of the guard's family only if none of a third can be loaded."""
-    if source == AUTO:
-        taken = guard and traits.name(guard)
-        fitting = [each for each in _fitting("witness", model) if each.name != taken]
-        fitting.sort(key=lambda each: each.family in traits.families(guard))
-        source, reader = next(_loaded("witness", fitting, model, load), (None, None))
-    elif isinstance(source, Witness):
-        source, reader = source.name, source.model
-    else:
-        reader = load(source, model) if isinstance(source, str) else source
+    name, reader = _chosen("witness", source, model, guard, load)
     witness = call_witness(reader, model, guard)
-    return replace(witness, name=source) if witness and isinstance(source, str) else witness
+    return witness and replace(witness, name=name)
 
 
-def _fitting(role: str, model: Recogniser) -> list[Default]:
-    """Nothing is known of the family or the language of a user's own model, so none fits it."""
-    families, language = traits.families(model), language_of(model) or "en"
-    return [
-        each
-        for each in DEFAULTS
-        if families and each.family not in families and role in each.roles
-        if each.languages is None or language in each.languages
-    ]
-
-
-def _loaded(
-    role: str, defaults: list[Default], model: Recogniser, load: Load
-) -> Iterator[tuple[str, Transcriber]]:
-    for each in defaults:
-        if not isinstance(try_to_load_from_cache(each.name, "model.safetensors"), str):
+def _chosen(
+    role: Literal["guard", "witness"], source: Any, model: Recogniser, other: Any, load: Load
+) -> tuple[str, Any]:
+    """A name and its model. "auto" takes the `other` companion's kin only if nothing else loads."""
+    if isinstance(source, Witness):
+        return source.name, source.model
+    if source != AUTO:
+        named = isinstance(source, str)
+        return (source, load(source, model)) if named else (traits.name(source), source)
+    fitting = companions.companions_for(model, role)
+    for each in sorted(fitting, key=lambda each: each.family in traits.families(other)):
+        if each.name == traits.name(other):
+            continue
+        if not each.is_cached:
             say_once(
                 f"Downloading {each.name} ({each.size_mb:,} MB) as the {role}. "
                 f"--{role} names another, or none."
             )
         try:
-            yield each.name, load(each.name, model)
+            return each.name, load(each.name, model)
         except InputError as error:
             say_once(f"Warning: {each.name} cannot be the {role}: {error}")
+    return AUTO, None
 
 
 @dataclass(frozen=True)
@@ -135,8 +92,10 @@ class Companions:
 
 def default_companions(model: Any) -> Companions:
     """For auditing/companions.py."""
-    roles = ("guard", "witness")
-    return Companions(*(next((each.name for each in _fitting(r, model)), None) for r in roles))
+    roles: Any = ("guard", "witness")
+    return Companions(
+        *(next((each.name for each in companions.companions_for(model, r)), None) for r in roles)
+    )
 
 
 def load_guard(source: Any, model: Recogniser, **loading: Any) -> Recogniser | None:

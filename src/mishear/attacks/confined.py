@@ -5,6 +5,7 @@ are the span's. The loop sees the window around it, and so do the channel and th
 """
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, cast
 
 from torch import Tensor
@@ -24,7 +25,7 @@ def confined(method: Method, inner: Problem, window: Tensor, span: slice) -> tup
         original=window,
         start=frame.padded(inner.start),
         bounds=cast(Bounds, frame),
-        masking=Masking(window, inner.model.rate),
+        masking=cast(Masking, SimpleNamespace(nmr=lambda delta: inner.masking.nmr(delta[span]))),
         penalty=cast(Penalty, lambda delta: inner.penalty(delta[span])),
     )
     return replace(method, stepper=begin and (lambda _: _Stepper(begin(inner), frame))), outer

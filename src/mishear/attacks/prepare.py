@@ -1,6 +1,7 @@
 """From a resolved attack to a checked problem, and from a search's proposal to a judged result."""
 
 import hashlib
+import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from torch import Tensor
 from mishear.attacks.bounds import Bounds
 from mishear.attacks.confined import confined
 from mishear.attacks.loop.checkpoint import Checkpoint
+from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.losses.guard import Guard, post_guard
 from mishear.attacks.losses.penalties import Penalty, make_penalty, own_penalty
 from mishear.attacks.methods import find_method
@@ -68,6 +70,16 @@ class PreparedAttack:
             return None
         version = search_version(self.spec)
         return Checkpoint(Path(path), self._identity(judged=False), version, _fingerprint(self))
+
+    def followed(self, callbacks: Callbacks) -> Callbacks:
+        """The loop takes its SNR against the whole window, and the user is told the span's."""
+        if not (self.window and (report := callbacks.progress)):
+            return callbacks
+        span, window = torch.from_numpy(self.original.samples), self.problem.original
+        less_db = 20 * math.log10(window.norm() / span.norm())
+        return replace(
+            callbacks, progress=lambda at: report(replace(at, snr_db=at.snr_db - less_db))
+        )
 
     def judged(self, proposal: Proposal) -> Result:
         spec = self.spec

@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from mishear.attacks.spec import Spec
 from mishear.cli import options
 from mishear.cli.attack_files import AttackFiles, exit_status
 from mishear.cli.output import print_json
 from mishear.cli.verdicts import print_result
 from mishear.models.decoding.settings import parse_decode, with_decoding
+
+_UNSET: tuple[object, ...] = (None, (), [])
 
 
 def register(app: typer.Typer) -> None:
@@ -19,6 +22,7 @@ def register(app: typer.Typer) -> None:
 
 
 def attack(
+    context: typer.Context,
     audio: Annotated[Path, Argument(help="The recording to change.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.wav", help="The example.")],
     target: options.Target = None,
@@ -28,7 +32,7 @@ def attack(
     ] = None,
     recipe: Annotated[
         str, Option(help="fast, paper, FILE.toml, or RESULT.json to replay its settings.")
-    ] = "fast",
+    ] = Spec().recipe,
     method: Annotated[
         str | None,
         Option(metavar="NAME", help="A method or module:function.", show_default="integrated"),
@@ -40,21 +44,22 @@ def attack(
     ] = None,
     steps: Annotated[int | None, Option(help="Stop after this many steps.")] = None,
     max_passes: Annotated[float | None, Option(help="Never spend more model passes.")] = None,
-    min_snr: Annotated[
-        float | None, Option(metavar="DB", help="The lowest snr_db of the saved file.")
+    min_snr_db: Annotated[
+        float | None, Option("--min-snr", metavar="DB", help="The lowest snr_db of the saved file.")
     ] = None,
-    min_peak_snr: Annotated[
-        float | None, Option(metavar="DB", help="The lowest snr_peak_db: a bound on each sample.")
+    min_peak_snr_db: Annotated[
+        float | None,
+        Option(
+            "--min-peak-snr", metavar="DB", help="The lowest snr_peak_db: a bound on each sample."
+        ),
     ] = None,
     rooms: options.Rooms = None,
     channel: options.Channel = None,
-    trials: Annotated[
-        int | None, Option(min=1, max=10_000, help=options.TRIALS, show_default="10")
-    ] = None,
+    trials: Annotated[int | None, Option(help=options.TRIALS, show_default="10")] = None,
     defences: options.Defences = None,
     guard: options.Guard = None,
     witness: options.Witness = None,
-    span: options.Span = None,
+    span_s: options.Span = None,
     audio_channel: options.AudioChannel = None,
     init: Annotated[Path | None, Option(metavar="ADV.wav", help="Start from this example.")] = None,
     trace: Annotated[
@@ -83,33 +88,12 @@ def attack(
     from mishear.attacks.prepare import bind
     from mishear.attacks.replay import decoding_as_replayed, is_replay
     from mishear.attacks.resolve import resolve, settle
-    from mishear.attacks.spec import Spec
     from mishear.cli.recordings import GivenAudio
     from mishear.models.loading.load import load_model
     from mishear.verdicts.results import read_result
 
-    flags = {
-        "recipe": recipe,
-        "target": target,
-        "variant": variant,
-        "method": method,
-        "goal": goal,
-        "penalty": penalty,
-        "steps": steps,
-        "max_passes": max_passes,
-        "min_snr_db": min_snr,
-        "min_peak_snr_db": min_peak_snr,
-        "rooms": rooms,
-        "channel": channel,
-        "trials": trials,
-        "defences": defences or None,
-        "guard": guard,
-        "witness": witness,
-        "init": init,
-        "span_s": span,
-        "seed": seed,
-    }
-    given = {key: value for key, value in flags.items() if value is not None}
+    # Flags have the names of the spec's keys. Those that are not given are left to `resolve`.
+    given = {k: v for k, v in context.params.items() if k in Spec.model_fields and v not in _UNSET}
     spec = settle(Spec.parse(given, "the attack"), trust=trust_code)
     recording = GivenAudio(audio, spec.span_s, audio_channel)
     if is_replay(recipe):

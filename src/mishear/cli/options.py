@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from mishear.attacks.spec import MAX_TRIALS
 from mishear.models.loading.names import DEFAULT_MODEL
 
 GOALS = "target, untargeted, breaking, silence or module:function."
@@ -83,10 +84,10 @@ AudioChannel = Annotated[
 ]
 Span = Annotated[
     tuple[float, float] | None,
-    Option(metavar="START END", help="Work on these seconds of the recording alone."),
+    Option("--span", metavar="START END", help="Work on these seconds of the recording alone."),
 ]
 Target = Annotated[str | None, Option(metavar="TEXT", help="The sentence the model is to write.")]
-Trials = Annotated[int, Option(min=1, max=10_000, help=TRIALS)]
+Trials = Annotated[int, Option(min=1, max=MAX_TRIALS, help=TRIALS)]
 Defences = Annotated[
     list[str] | None,
     Option("--defence", metavar="NAME", help="A defence in front of the model. May be repeated."),

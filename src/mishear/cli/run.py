@@ -34,6 +34,7 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
+    context: typer.Context,
     plan_file: Annotated[Path, typer.Argument(metavar="PLAN.toml")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="The run's folder.")
@@ -71,10 +72,7 @@ def run(
 
     if output is None and not dry_run:
         raise InputError("give the run's folder with -o DIR")
-    plan = _with_flags(
-        read_plan(plan_file), data, model, revision, language, parse_decode(decode), seed
-    )
-    plan = _with_limits(plan, clips, max_passes)
+    plan = _with_flags(read_plan(plan_file), context.params)
     # When a scheduler dies, Dask's client logs tracebacks beside the one line that says so.
     logging.getLogger("distributed.client").disabled = True
     keywords: dict[str, Any] = {
@@ -116,34 +114,20 @@ def run(
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
-def _with_flags(
-    plan: "Plan",
-    data: Path | None,
-    names: list[str] | None,
-    revision: str | None,
-    language: str | None,
-    decode: dict[str, Any],
-    seed: int | None,
-) -> "Plan":
+def _with_flags(plan: "Plan", flags: dict[str, Any]) -> "Plan":
     """Unlike the plan's own paths, those on the command line start from the current folder."""
-    located = [str(Path(name).absolute()) if Path(name).is_dir() else name for name in names or ()]
-    models: list[dict[str, Any]] = [{"name": name} for name in located] or [
-        each.model_dump() for each in plan.models
-    ]
-    given = {key: value for key, value in [("revision", revision), ("language", language)] if value}
-    changes = {
-        "data": str(data.absolute()) if data else plan.data,
-        "models": [each | given | {"decode": each.get("decode", {}) | decode} for each in models],
-        "seed": plan.seed if seed is None else seed,
-    }
-    return plan.parse(plan.model_dump(exclude_unset=True) | changes, "the command line")
 
+    def given(*names: str) -> dict[str, Any]:
+        return {name: flags[name] for name in names if flags[name] is not None}
 
-def _with_limits(plan: "Plan", clips: int | None, max_passes: float | None) -> "Plan":
-    keys = plan.model_dump(exclude_unset=True)
-    if clips:
-        keys["select"] = keys.get("select", {}) | {"clips": clips}
-    if max_passes:
-        for table in (keys, *keys.get("settings", {}).values()):
-            table["max_passes"] = max_passes
-    return plan.parse(keys, "the command line")
+    keys = plan.model_dump(exclude_unset=True) | given("seed")
+    keys["data"] = str(Path(flags["data"]).absolute()) if flags["data"] else plan.data
+    keys["select"] = keys.get("select", {}) | given("clips")
+    for table in (keys, *keys.get("settings", {}).values()):
+        table |= given("max_passes")
+    names = [str(Path(n).absolute()) if Path(n).is_dir() else n for n in flags["model"] or ()]
+    models: list[Any] = [{"name": n} for n in names] or [each.model_dump() for each in plan.models]
+    for model in models:
+        model |= given("revision", "language")
+        model["decode"] = model.get("decode", {}) | parse_decode(flags["decode"])
+    return plan.parse(keys | {"models": models}, "the command line")

@@ -1,6 +1,5 @@
 """The user's modules that a plan names: those beside it or in the current folder."""
 
-import ast
 import importlib
 import importlib.util
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from mishear.storage.sources import imported_by
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def _find(wanted: list[str], folders: Sequence[Path]) -> list[OwnModule]:
         name = wanted.pop().strip().partition(".")[0]
         if name not in found:
             found[name] = module = _locate(name, folders)
-            wanted += [each for file in module.files for each in _imports(file)] if module else []
+            for file in module.files if module else ():
+                wanted += imported_by(file.read_bytes())
     return list(filter(None, found.values()))
 
 
@@ -63,12 +65,3 @@ def _locate(name: str, folders: Sequence[Path]) -> OwnModule | None:
                 files = sorted(place.rglob("*.py")) if place.is_dir() else [place]
                 return OwnModule(name, place.parent, tuple(files))
     return None
-
-
-def _imports(file: Path) -> Iterator[str]:
-    with suppress(SyntaxError, ValueError):  # Importing the file will say what is wrong.
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module

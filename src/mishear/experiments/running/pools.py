@@ -94,7 +94,7 @@ def nth_device(device: str | None, number: int) -> str | None:
     """The workers of a machine take its GPUs in turn, unless the user has named one."""
     import torch
 
-    if device in (None, "cuda") and torch.cuda.is_available():
+    if device in (None, "cuda") and torch.cuda.device_count() > 1:
         return f"cuda:{number % torch.cuda.device_count()}"
     return device
 
