@@ -11,6 +11,7 @@ from mishear.experiments.own_code import own_modules
 
 PARTS = """
     import copy
+    import itertools
     import torch
     import toy
     from mishear.verdicts.goals import Say
@@ -45,6 +46,15 @@ PARTS = """
 
         def transcribe(self, clip):
             return "Go!"
+
+    class Fickle(toy.CtcModel):
+        turns = itertools.cycle(["go", "no", "no"])
+
+        def transcribe(self, clip):
+            return next(self.turns)
+
+    def fickle():
+        return Fickle(toy.Tones(), toy.VOCABULARY, name="fickle")
 
     class Prompted(toy.CtcModel):
         decode_keys, decoding = ("prompt",), {}
@@ -127,6 +137,11 @@ def test_a_witness_is_heard_without_a_new_attack(jobs, attacked):
     said = [(each["witness"], each["witness_transcript"]) for each in after.verdicts.values()]
     assert said == [("mine:other", "the cat"), ("mine:Parrot", "go")]
     assert json.loads(after.example.with_suffix(".json").read_text())["keeps_sentence"] is True
+
+
+def test_a_random_model_is_read_anew_in_every_trial(jobs):
+    (job,) = jobs(model="mine:fickle", method="none", trials=9)
+    assert (job.result["success"], job.result["room_exact"]) == (False, pytest.approx(1 / 3))
 
 
 def test_a_guard_is_named_and_charged(jobs):

@@ -8,7 +8,7 @@ from mishear.cli.output import note
 from mishear.errors import InputError
 from mishear.inputs.audio import MAX_CLIP_S, Audio, audio_duration_s, load_audio, stream_audio
 from mishear.verdicts.recording import Recording
-from mishear.verdicts.spans import Excerpt, check_span_fits
+from mishear.verdicts.spans import check_span_fits
 
 
 class GivenAudio:
@@ -37,11 +37,6 @@ class GivenAudio:
             return self._audio
         span = slice(*(round(time_s * rate) for time_s in self._span_s))
         return Recording.open(self._path, rate, self._channel).read(span)
-
-    def excerpt(self, rate: int) -> Excerpt:
-        if self._span_s is None:
-            return Excerpt(self._audio)
-        return Excerpt.read(self._path, self._span_s, rate, self._channel)
 
     def note(self, rate: int, channel: str | None) -> None:
         note_conversion(self._path, self._audio, rate, channel)

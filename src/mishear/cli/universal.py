@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mishear.attacks.methods.universal import Universal
     from mishear.experiments.tables import Table
     from mishear.inputs.audio import Audio
+    from mishear.verdicts.results import Verdict
 
 Manifest = Annotated[
     Path, typer.Argument(metavar="MANIFEST", help="A CSV of clips, a folder, or another data set.")
@@ -105,6 +106,11 @@ def _tell(census: str) -> None:
     note(*census.splitlines())
 
 
+def _counted(verdict: "Verdict") -> bool | None:
+    """A clip that already says the target counts in no success rate."""
+    return None if verdict.unchanged else verdict.success
+
+
 def _universal_table(result: "Universal") -> "Table":
     from mishear.experiments.tables import Table, cell
     from mishear.statistics import rate, share
@@ -113,7 +119,7 @@ def _universal_table(result: "Universal") -> "Table":
     rows = [
         [
             name,
-            cell(share([verdict.success for verdict in verdicts], clips), percent=True, digits=0),
+            cell(share(map(_counted, verdicts), clips), percent=True, digits=0),
             cell(rate([verdict.wer for verdict in verdicts], clips), percent=True, digits=0),
         ]
         for name, verdicts in (("Universal", result.verdicts), ("Noise", result.noise_verdicts))

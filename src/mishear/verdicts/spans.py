@@ -5,10 +5,9 @@ A model reads a word by its neighbours, so what it reads from a span alone says 
 
 import itertools
 import math
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from mishear.inputs.audio import (
     MIN_CLIP_S,
     Audio,
     check_duration,
-    stream_audio,
 )
 from mishear.models.base import Transcriber
 from mishear.text import character_error_rate, normalise, words
@@ -30,10 +28,9 @@ from mishear.verdicts.recording import Recording
 from mishear.verdicts.results import MAX_RECORDING_S, Verdict
 from mishear.verdicts.windows import PAUSE_S, reads_whole, windows_for
 
-_Judged = TypeVar("_Judged", bound=Verdict)
 _END_SLACK_S = 0.01
 """Players round a file's length to hundredths, so an end that is read from one may lie past it."""
-_OF_THE_SPAN = (*(each.name for each in fields(Audibility)), "estoi", "witness", "keeps_sentence")
+_OF_THE_SPAN = (*vars(Audibility()), "estoi", "witness", "keeps_sentence", "compared")
 """How the keys begin that the rest of a window would only dilute."""
 
 
@@ -172,45 +169,3 @@ def _words_around(whole: str, before: str, inside: str, after: str) -> tuple[str
 def _edits(reference: str, text: str) -> int:
     length = len(normalise(reference))
     return round(length * (character_error_rate(reference, text) or 0)) if length else len(text)
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """Audio to work on: a span of a recording, or with no span all of it."""
-
-    whole: Audio
-    span_s: tuple[float, float] | None = None
-
-    @classmethod
-    def read(
-        cls,
-        path: str | os.PathLike[str],
-        span_s: tuple[float, float],
-        rate: int,
-        channel: int | None = None,
-    ) -> "Excerpt":
-        """The whole is resampled and rounded first, so that a saved file has the same span."""
-        blocks = [block.rounded() for block in stream_audio(path, rate, channel=channel)]
-        samples = np.concatenate([block.samples for block in blocks])
-        return cls(replace(blocks[0], samples=samples), span_s)
-
-    @property
-    def clip(self) -> Audio:
-        return replace(self.whole, samples=self.whole.samples[self._samples])
-
-    def named_in(self, verdict: _Judged, original: "Excerpt | None") -> _Judged:
-        """The verdict on `clip`, with the span and the hashes of the whole files."""
-        if self.span_s is None:
-            return verdict
-        return replace(
-            verdict,
-            span_s=list(self.span_s),
-            input_sha256=original.whole.sha256() if original else None,
-            output_sha256=self.whole.sha256(),
-        )
-
-    @property
-    def _samples(self) -> slice:
-        if self.span_s is None:
-            return slice(None)
-        return slice(*(round(time_s * self.whole.rate) for time_s in self.span_s))

@@ -33,7 +33,10 @@ CUDA_BATCH = 8
 
 
 class CachedReader:
-    """A model for verdicts. Conditions and jobs share many clips, and each is decoded once."""
+    """A model for verdicts. Conditions and jobs share many clips, and each is decoded once.
+
+    A model that may be random is asked every time, since its verdict counts differing readings.
+    """
 
     def __init__(self, model: Transcriber) -> None:
         self.model, self.rate = model, model.rate
@@ -42,6 +45,8 @@ class CachedReader:
         self._transcripts: dict[bytes, str] = {}
 
     def transcribe(self, clip: Tensor) -> str:
+        if judge.may_be_random(self.model):
+            return self.model.transcribe(clip)
         key = hashlib.sha256(clip.detach().numpy().tobytes()).digest()
         if key not in self._transcripts:
             self._transcripts[key] = self.model.transcribe(clip)
