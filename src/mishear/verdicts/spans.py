@@ -129,7 +129,8 @@ def judge_window(
     heard, clip = (before.audio, before.clip) if original else (None, None)
     defended = verdict_model(model, keys.get("defences", ()), keys.get("seed", 0))
     goal = make_goal(goal, target, _reading(defended, heard) if heard else None)
-    placed, unwitnessed = before.placed(goal, defended), keys | {"witness": None}
+    placed = before.placed(goal, defended)
+    unwitnessed = {key: value for key, value in keys.items() if key != "witness"}
     verdict = check(model, window.audio, original=heard, goal=placed, **unwitnessed)
     alone = check(model, window.clip, original=clip, goal=goal, witness=keys.get("witness"))
     return replace(
