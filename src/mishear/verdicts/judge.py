@@ -68,7 +68,9 @@ def check(
     heard = _Readings(defended, example, trials, seed)
     readings = heard.repeated(example, trials if may_be_random(model) and not channel else 1)
     transcript, is_random = mode(readings), len(set(readings)) > 1
-    original_transcript = speech and mode(heard.repeated(speech, trials if is_random else 1))
+    original_transcript = None
+    if speech is not None:
+        original_transcript = mode(heard.repeated(speech, trials if is_random else 1))
     goal = make_goal(goal, target, original_transcript)
     if goal.name == "target" and isinstance(model, Recogniser):
         model.encode_target(goal.text, len(example.samples))

@@ -27,8 +27,10 @@ def keeps_sentence(
     agreed = _found_in(first, second)
     if not agreed:
         return None
-    written = set(aim) & set(after)
-    if any(not any(_near(new, old) for old in (*first, *second)) for new in written):
+    new = set(aim) - {*first, *second}
+    unlike = {word for word in new if not any(_near(word, old) for old in (*first, *second))}
+    # No spelling is near enough to excuse the whole target: "unlock the door" for "lock the door".
+    if not unlike.isdisjoint(after) or (new and new <= set(after)):
         return False
     return len(agreed) - len(_found_in(agreed, after)) <= MOST_LOST * len(agreed)
 

@@ -42,8 +42,10 @@ def _stored_example(verdict: Verdict) -> Audio | None:
     """Of a long recording, only the span."""
     if not isinstance(verdict, Result):
         return None
-    span = slice(*[round(time_s * verdict.rate) for time_s in verdict.span_s or ()] or [None])
-    return Audio(verdict.audio.samples[span], verdict.rate)
+    if not verdict.span_s:
+        return verdict.audio
+    start, stop = (round(time_s * verdict.rate) for time_s in verdict.span_s)
+    return Audio(verdict.audio.samples[start:stop], verdict.rate)
 
 
 def _encoded(content: bytes) -> str:

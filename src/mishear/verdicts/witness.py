@@ -13,8 +13,6 @@ from mishear.text import error_rate, normaliser_for
 from mishear.verdicts.kept import keeps_sentence
 from mishear.verdicts.windows import transcribe_recording
 
-MAX_KEPT_WER = 0.25
-
 
 @dataclass(frozen=True)
 class Witness:

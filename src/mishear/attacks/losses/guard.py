@@ -15,7 +15,7 @@ from mishear.channel.base import Channel
 from mishear.models.base import FORWARD_PASSES, Reading, Recogniser, SearchOptions, SearchView
 from mishear.text import error_rate
 from mishear.verdicts.goals import Say
-from mishear.verdicts.witness import MAX_KEPT_WER
+from mishear.verdicts.kept import MOST_LOST
 
 _WEIGHTS = (1.0, 4.0)
 _RAISE, _LOWER = 1.1, 0.95
@@ -120,7 +120,7 @@ class GuardDuty:
             return True
         self._budget.charge(self.check_passes)
         reading = self._guard.model.transcribe(self._guard.heard(example))
-        return (error_rate(self._guard.sentence, reading) or 0.0) <= MAX_KEPT_WER
+        return (error_rate(self._guard.sentence, reading) or 0.0) <= MOST_LOST
 
     def give_way_if_late(self, share_done: float, *, promising: bool) -> None:
         """For a search that has no success yet."""
