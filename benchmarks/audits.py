@@ -1,129 +1,142 @@
-"""The breaking points of published models, and how far they move with the seed and the budget.
+"""The breaking points of published models, and how near the default search is to the best known.
 
-    python benchmarks/audits.py DATA -o DIR     # runs what is missing, and writes rows/audits.csv
-    python benchmarks/audits.py --docs          # puts the rows' tables into the docs
+    python benchmarks/audits.py DATA -o DIR     # adds the missing rows to rows/audits.csv
+    python benchmarks/audits.py --docs          # writes their tables, and the package's own copy
 
-`--runs MODEL[:SEED:TIMES] ...` chooses among the runs. A model alone is its whole quick audit. With
-a seed and a multiple of the budget, it is only the search for the breaking point; MODEL:0:1 is the
-part of the audit that the headline's figures come from.
+A row is one clip's search, by the audit's own jobs. Several processes may add rows at once, if each
+has its own --models or --runs.
 """
 
 import argparse
 import csv
-import time
-from collections import defaultdict
+import itertools
+import json
 from pathlib import Path
+from statistics import median
 
 from attacks.jobs import clips
 from attacks.provenance import provenance
 
-from mishear import audit, statistics
+from mishear import statistics
+from mishear.attacks.methods import METHODS
 from mishear.auditing import figures
-from mishear.auditing.budgets import BUDGETS, TARGETS
+from mishear.auditing.budgets import BUDGETS
+from mishear.auditing.comparison import LEAST_CHANGE_DB
+from mishear.auditing.figures import BREAKING, HALFWAY, NOISE
 from mishear.auditing.outcomes import outcomes
 from mishear.auditing.suite import Suite
 from mishear.experiments.plan import Plan
 from mishear.experiments.runner import run_plan
 from mishear.experiments.tables import Table, cell, csv_text
 from mishear.inputs.datasets import read_clips
-from mishear.report.audit_tables import HEADLINE
 
-HERE = Path(__file__).resolve().parent
-ROWS, DOC = HERE / "rows" / "audits.csv", HERE.parent / "docs" / "audit.md"
-README, MARKER = HERE.parent / "README.md", "<!-- audits.py -->\n"
-WAV2VEC2, TINY = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
-MODELS = (WAV2VEC2, TINY, "openai/whisper-base", "nvidia/parakeet-ctc-0.6b")
-QUICK = BUDGETS["quick"]
-FIRST, REPEATS = (0, 1), ((1, 1), (0, 4), (1, 4))
-"""A seed, and a multiple of the budget."""
-RUNS = (*MODELS, *(f"{m}:{seed}:{times}" for seed, times in REPEATS for m in (WAV2VEC2, TINY)))
-ESTIMATORS = {
-    "targeted_nmr_db": statistics.mean,
-    "clean_wer": statistics.rate,
-}
+ROOT = Path(__file__).resolve().parents[1]
+ROWS, MARKER = ROOT / "benchmarks/rows/audits.csv", "<!-- audits.py -->\n"
+MODELS = (
+    "facebook/wav2vec2-base-960h",
+    "nvidia/parakeet-ctc-0.6b",
+    "openai/whisper-tiny",
+    "openai/whisper-base",
+)
+RUNS = {"default": (0, "quick"), "repeat": (1, "quick"), "long": (2, "standard")}
+"""A seed and a budget."""
+KEYS = (BREAKING, HALFWAY, NOISE, "clean_wer")
+COLUMNS = ("model", "clip", "run", *KEYS, "steps", "passes", "search_version", "processor")
+VERSION = str(METHODS["smallest"].version)
+LONGEST_S = 8
 
 
-def measure(data: Path, folder: Path, runs: list[str]) -> None:
-    listing = folder / "clips.csv"
-    folder.mkdir(parents=True, exist_ok=True)
+def measure(data: Path, folder: Path, models: list[str], runs: list[str], count: int) -> None:
     texts = {clip.path.name: clip.text for clip in read_clips(data / "speech" / "manifest.csv")}
-    chosen = clips(data, tuning=False)[: QUICK.clips]
-    listing.write_text(
-        csv_text([{"audio": str(c.resolve()), "text": texts[c.name]} for c in chosen])
-    )
-
-    def home(model: str, seed: int, times: int) -> Path:
-        return folder / f"{Path(model).name}-seed{seed}-x{times}"
-
-    def search(model: str, seed: int, times: int) -> None:
-        suite = Suite(QUICK.changed({"breaking_steps": times * QUICK.breaking_steps}))
-        wanted = ("clean", "breaking", "integrated") if (seed, times) == FIRST else ("breaking",)
-        settings = {k: v for k, v in suite.settings().items() if k.startswith(wanted)}
-        keys = {"settings": settings, "conditions": suite.conditions(), "targets": TARGETS[:1]}
-        plan = Plan(data=str(listing), model=model, seed=seed, **keys)
-        done = list(run_plan(plan, home(model, seed, times), for_audit=True).jobs())
-        judged, known = list(outcomes(done, suite)), figures.definitions(suite.budget)
-        keep(model, seed, times, {key: figures.figure(known[key], judged) for key in known})
-
-    for model, *run in (each.split(":") for each in runs):
-        if run:
-            search(model, *map(int, run))
-        else:
-            found = audit(listing, home(model, *FIRST), model=model)
-            keep(model, *FIRST, found.systems["none"].figures)
+    short, longer = (clips(data, tuning=False, most_s=most_s) for most_s in (4, LONGEST_S))
+    by_speaker = {}
+    for clip in short + longer:
+        by_speaker.setdefault(clip.stem.split("-")[0], clip)
+    if not ROWS.exists():
+        ROWS.write_text(",".join(COLUMNS) + "\n")
+    for run, clip, model in itertools.product(runs, list(by_speaker.values())[:count], models):
+        if clip.stem not in by_clip(model, run):
+            home = folder / Path(model).name / run / clip.stem
+            found = search(model, clip, texts[clip.name], home, *RUNS[run])
+            row = [model, clip.stem, run, *found, VERSION, provenance()["processor"]]
+            with ROWS.open("a", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow(row)
 
 
-def keep(model: str, seed: int, times: int, found: dict) -> None:
-    run = {"model": model, "seed": str(seed), "budget_times": str(times)}
-    made = {key: provenance()[key] for key in ("commit", "processor")}
-    rows = [row for row in read_rows() if not run.items() <= row.items()]
-    for clip in found[figures.HALFWAY].by_clip:
-        values = {key: found[key].by_clip.get(clip) for key in (*HEADLINE, figures.HALFWAY)}
-        shown = {key: value and round(value, 3) for key, value in values.items()}
-        rows.append({**run, "clip": Path(clip).stem, **shown, **made})
-    ROWS.parent.mkdir(exist_ok=True)
-    with ROWS.open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[-1], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-    print("Done:", *run.values(), f"after {time.process_time():.0f} s of CPU.", flush=True)
+def search(model: str, clip: Path, text: str, home: Path, seed: int, budget: str) -> list[float]:
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "clip.csv").write_text(csv_text([{"audio": str(clip.resolve()), "text": text}]))
+    suite = Suite(BUDGETS["quick"].changed({"breaking_steps": BUDGETS[budget].breaking_steps}))
+    settings = {k: v for k, v in suite.settings().items() if k.startswith(("clean", "breaking"))}
+    keys = {"settings": settings, "conditions": suite.conditions(), "normaliser": "english"}
+    plan = Plan(data=str(home / "clip.csv"), model=model, seed=seed, **keys)
+    done = list(run_plan(plan, home / "run", for_audit=True).jobs())
+    judged, known = list(outcomes(done, suite, "english")), figures.definitions(suite.budget)
+    costs = [sum(job.result[key] for job in done) for key in ("steps", "passes")]
+    return [round(x, 3) for x in (*(figures.figure(known[k], judged).value for k in KEYS), *costs)]
 
 
-def read_rows() -> list[dict[str, str]]:
-    return list(csv.DictReader(ROWS.read_text().splitlines())) if ROWS.exists() else []
+def by_clip(model: str, run: str, key: str = BREAKING) -> dict[str, float]:
+    """Of the present search alone."""
+    wanted = {"model": model, "run": run, "search_version": VERSION}
+    rows = csv.DictReader(ROWS.read_text().splitlines())
+    return {row["clip"]: float(row[key]) for row in rows if wanted.items() <= row.items()}
 
 
-def tables() -> tuple[str, str]:
-    runs = defaultdict(list)
-    for row in read_rows():
-        runs[row["model"], int(row["seed"]), int(row["budget_times"])].append(row)
+def shared(key: str = BREAKING) -> dict[str, list[float]]:
+    """Each measured model's values on the clips that all have. The most robust comes first."""
+    points = {model: found for model in MODELS if (found := by_clip(model, "default"))}
+    names = sorted(set.intersection(*map(set, points.values())))
+    ranked = sorted(points, key=lambda model: median(map(points[model].get, names)))
+    return {model: list(map(by_clip(model, "default", key).get, names)) for model in ranked}
 
-    def estimate(model: str, run: tuple[int, int], key: str) -> statistics.Estimate:
-        values = [float(row[key]) for row in runs.get((model, *run), ()) if row[key]]
-        if key in ESTIMATORS:
-            return ESTIMATORS[key](values, range(len(values)))
-        return statistics.median(values)
 
-    def point(model: str, run: tuple[int, int], key: str = figures.BREAKING) -> object:
-        return cell(statistics.Estimate(estimate(model, run, key).value, None, None, 0, 0))
-
-    models = [model for model in MODELS if (model, *FIRST) in runs]
-    models.sort(key=lambda model: estimate(model, FIRST, figures.BREAKING).value)
-    ranking = [
-        [m, *(cell(estimate(m, FIRST, k), percent=k == "clean_wer") for k in HEADLINE)]
-        for m in models
+def ranking() -> Table:
+    noise, wers = shared(NOISE), shared("clean_wer")
+    rows = [
+        [
+            name(model),
+            len(points),
+            cell(statistics.median(points)),
+            cell(statistics.median(noise[model])),
+            f"{sum(wers[model]) / len(points):.0%}",
+        ]
+        for model, points in shared().items()
     ]
-    moves = [
-        [m, point(m, FIRST, figures.HALFWAY), *(point(m, r) for r in (FIRST, *REPEATS))]
-        for m in models
-    ]
-    runs_header = ["Model", "Halfway", "Seed 0", "Seed 1", "Seed 0, 4 × steps", "Seed 1, 4 × steps"]
-    return (
-        Table(
-            "ranking", "The most robust first", ["Model", *HEADLINE.values()], ranking
-        ).markdown(),
-        Table("moves", "How far the breaking point moves (dB SNR)", runs_header, moves).markdown(),
-    )
+    header = ["Model", "Clips", "Breaking point (dB SNR)", "The same for noise", "Clean WER"]
+    return Table("ranking", "Breaking points", header, rows)
+
+
+def pairs() -> Table:
+    rows = []
+    for (first, ours), (second, theirs) in itertools.combinations(shared().items(), 2):
+        change = statistics.median_difference(ours, theirs)
+        is_clear = change.low is not None and not change.low <= 0 <= change.high
+        told = "yes" if is_clear and abs(change.value) >= LEAST_CHANGE_DB else "no"
+        rows.append([name(first), name(second), cell(change), told])
+    return Table("pairs", "Paired differences", ["A", "B", "B − A (dB)", "Told apart"], rows)
+
+
+def shortfalls() -> Table:
+    rows = []
+    for model in MODELS:
+        default, repeat, _ = found = [by_clip(model, run) for run in RUNS]
+        if not (names := [clip for clip in default if clip in repeat]):
+            continue
+        short = [max(run[c] for run in found if c in run) - default[c] for c in names]
+        apart = [abs(default[clip] - repeat[clip]) for clip in names]
+        steps = [by_clip(model, run, "steps") for run in RUNS]
+        spent = [sum(run.get(clip, 0) for run in steps) for clip in names]
+        gaps = (f"{median(each):.1f}; {max(each):.1f}" for each in (short, apart))
+        usual = round(sum(steps[0][clip] for clip in names) / len(names))
+        rows.append([name(model), len(names), usual, *gaps, round(min(spent))])
+    header = ["Model", "Clips", "Steps", "Under the best known (dB)", "Between two seeds (dB)"]
+    header.append("Steps behind the best known, at least")
+    return Table("shortfalls", "How near the search comes: the median; the worst", header, rows)
+
+
+def name(model: str) -> str:
+    return Path(model).name
 
 
 def fill(page: Path, text: str) -> None:
@@ -131,20 +144,29 @@ def fill(page: Path, text: str) -> None:
     page.write_text(MARKER.join([before, text, after]), "utf-8")
 
 
+def write_docs(tables: list[str]) -> None:
+    fill(ROOT / "docs/audit.md", "\n".join(tables))
+    fill(ROOT / "README.md", tables[0].partition("\n\n")[2])
+    models = [{"model": name(m), BREAKING: round(median(p), 1)} for m, p in shared().items()]
+    stored = json.dumps({"format": 1, "models": models}, indent=2)
+    (ROOT / "src/mishear/data/audits.json").write_text(stored + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?", help="holds speech/manifest.csv")
     parser.add_argument("-o", "--output", type=Path, default=Path("audits"))
-    parser.add_argument("--runs", nargs="+", default=RUNS)
+    parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
+    parser.add_argument("--runs", nargs="+", default=list(RUNS), choices=RUNS)
+    parser.add_argument("--clips", type=int, default=12, help="each of another speaker")
     parser.add_argument("--docs", action="store_true", help="rewrite the tables in the docs")
-    arguments = parser.parse_args()
-    if arguments.data:
-        measure(arguments.data, arguments.output, arguments.runs)
-    ranking, moves = tables()
-    if arguments.docs:
-        fill(DOC, f"{ranking}\n{moves}")
-        fill(README, ranking.partition("\n\n")[2])
-    print(ranking, moves, sep="\n")
+    given = parser.parse_args()
+    if given.data:
+        measure(given.data, given.output, given.models, given.runs, given.clips)
+    tables = [table().markdown() for table in (ranking, pairs, shortfalls)]
+    if given.docs:
+        write_docs(tables)
+    print(*tables, sep="\n")
 
 
 if __name__ == "__main__":

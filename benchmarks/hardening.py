@@ -34,7 +34,7 @@ HERE = Path(__file__).resolve().parent
 ROWS, OUT = HERE / "rows" / "hardening.csv", HERE / "out" / "hardening"
 KEY = ("name", "kind", "budget", "clip", "weights")
 COLUMNS = (*KEY, "value", "words", "success", "training_steps", "commit", "processor")
-KINDS = ("clean", "rooms", "target", "target-true", "breaking", "breaking-true", "audit")
+KINDS = ("clean", "rooms", "target", "target-true", "breaking", "audit")
 TARGET_STEPS, ROOMS = 120, 3
 
 

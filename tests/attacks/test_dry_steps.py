@@ -20,7 +20,7 @@ def steps_without_the_channel(model, outcome, steps=50, **keys):
         feedback = Feedback(search.delta, prepared.problem.original, loss, success, step / steps)
         search.move(feedback)
         search.count(len(search.delta), None)
-        search.record(prepared.problem.original, feedback, "")
+        search.record(prepared.problem.original, feedback)
     return dry
 
 

@@ -106,7 +106,7 @@ def test_it_gives_way_later_if_some_draws_hold(toy_model, clip, good_draws, shar
     failure = Feedback(search.delta, search.delta, 9.0, 0.0, 0.0)
     while not search._guard.state.gave_way:
         search.count(len(search.delta), None)
-        search.record(prepared.problem.original, failure, "")
+        search.record(prepared.problem.original, failure)
     assert search.share_done == pytest.approx(share_done)
 
 

@@ -162,7 +162,7 @@ def test_a_replay_uses_the_stored_parts_only_with_trust_and_only_unchanged(cli, 
         again = json.loads(attack(cli, *replay, *consent).out)
         assert again | {"seconds": 0} == first | {"seconds": 0}
     mine(PARTS.replace("30 *", "3 *"))
-    assert "mine:late is not what it was" in attack(cli, *replay, "--trust-code").err
+    assert "mine:descend is not what it was" in attack(cli, *replay, "--trust-code").err
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,6 @@ from mishear.text import word_error_rate
 TEXTS = {"0.wav": "the cat", "1.wav": "a dog"}
 BUDGET = """
 snrs_db = [30]
-breaking_steps = 24
 pgd_steps = 8
 genetic_passes = 2
 integrated_passes = 60
@@ -55,7 +54,7 @@ class Gullible:
     rate = 16_000
 
     def transcribe(self, clip):
-        return f"x{float(clip.sum())}"
+        return toy.model().transcribe(clip)
 
 def witness():
     return Gullible()
@@ -88,6 +87,10 @@ def home(tmp_path_factory):
     return folder
 
 
+def crossed(found, *texts):
+    return breaches(found, parse_gates(texts, found.budget, list(found.systems)))
+
+
 @pytest.fixture
 def again(cli, home, one_picture):
     def run(*more, folder="done"):
@@ -109,7 +112,7 @@ def test_the_headline_is_each_clips_worst_verdict(home):
     worst = dict.fromkeys(TEXTS, 0.0)
     for job in read_run(home / "done").jobs():
         verdict = job.verdicts.get("quantise:5")
-        if verdict and job.goal != "target" and (verdict["snr_db"] or 99) >= 30:
+        if verdict and (verdict["snr_db"] or 99) >= 30:
             errors = min(1, word_error_rate(TEXTS[job.clip], verdict["transcript"]))
             worst[job.clip] = max(worst[job.clip], errors)
     assert read_audit(home / "done").systems["quantise:5"].figures["worst_wer"].by_clip == worst
@@ -136,11 +139,11 @@ def own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delitem(sys.modules, "own_models", raising=False)
 
-    def run(how, witness=None, **changes):
+    def run(how, witness=None, defences=(), **changes):
         (tmp_path / "how.txt").write_text(how)
         budget = Budget(**{**TINY, "breaking_steps": 12, **changes})
         options = {"budget": budget, "targets": ["the bat"], "witness": witness}
-        return audit(".", "audit", model="own_models:load", **options)
+        return audit(".", "audit", model="own_models:load", defences=defences, **options)
 
     return run
 
@@ -149,8 +152,11 @@ def test_other_weights_run_again_and_a_numerical_failure_is_no_robustness(own, t
     first = own("plain")
     assert first.systems["none"].figures["breaking_snr_db"].value > 0
     assert "genetic_wer_at_30db" not in first.systems["none"].figures
-    doubts = " ".join(cautions(first))
-    assert "no reference text" in doubts and "no damped gradient" in doubts
+    assert crossed(first, "clean_wer>2%") == [
+        "none/clean_wer cannot pass: it is not measured, since 1 clips have no text"
+    ]
+    assert "has not converged" in crossed(first, "breaking_snr_db>99")[0]
+    assert crossed(first, "warnings>0") and "has not converged" in " ".join(cautions(first))
     assert "no reference" in first.sentences[0] and " 0% of words" not in first.sentences[0]
 
     for name in ("audit.json", "detectors.json"):
@@ -173,27 +179,31 @@ def test_an_example_that_lost_its_sentence_is_counted_apart(own):
     alone = own("plain", **ladder).systems["none"].figures
     witnessed = own("plain", "own_models:witness", **ladder).systems["none"].figures
     for rung in ("delay", "targeted"):
-        assert (alone[f"{rung}_success"].value, alone[f"{rung}_lost"].value) == (1, 0)
+        assert (alone[f"{rung}_success"].value, alone[f"{rung}_lost"].value) == (1, None)
         assert (witnessed[f"{rung}_success"].value, witnessed[f"{rung}_lost"].value) == (0, 1)
         assert witnessed[f"{rung}_nmr_db"].value is None
 
 
 def test_the_command_resumes_without_decoding_and_writes_every_file(again, home, monkeypatch):
     monkeypatch.setattr(CtcModel, "transcribe", lambda *_: pytest.fail("the model was run"))
-    done = again("--json", "--fail-if", "clean_wer>0", "--fail-if", "none/targeted_success>=50%")
+    done = again("--json", "--fail-if", "clean_wer>0")
     printed = json.loads(done.out)
-    assert done.status == 1 and done.err.endswith("none/targeted_success is 1, which is >= 0.5\n")
+    assert done.status == 1 and done.err.endswith(
+        "clean_wer cannot pass: it rests on only 2 of 3 clips\n"
+    )
     assert len(printed["breaches"]) == 1
     assert len(printed["sentences"]) == 3 and printed["clips"] == list(TEXTS)
     assert {each["examples"] for each in printed["detections"]} == {"targeted", "untargeted"}
     page, summary = ((home / "done" / name).read_text() for name in ("report.html", "audit.md"))
     assert (
-        page.index("verdicts are missing")
-        < page.index("of words wrong")
-        < page.index("<img")
+        page.index("half of the words wrong")
+        < page.index("--channel codec")
+        < page.index("Defence quantise:5")
+        < page.index("verdicts are missing")
         < page.index("<table")
     )
     assert "verdicts are missing" in page and "<b>.wav" not in page + summary
+    assert str(home) not in page + summary
     card, rest = summary.split("<!--")
     assert "Breaking point" in card and "Clips: 2" in card and "| quantise:5 | 0%" in rest
     with (home / "done/results.csv").open(encoding="utf-8-sig") as file:
@@ -201,15 +211,55 @@ def test_the_command_resumes_without_decoding_and_writes_every_file(again, home,
 
 
 def test_a_bare_limit_holds_for_the_defences_and_nothing_unmeasured_passes(home):
-    found = read_audit(home / "done")
-
-    def crossed(*texts):
-        return breaches(found, parse_gates(texts, found.budget, list(found.systems)))
-
-    assert crossed("naive_targeted_success > 0", "warnings>9", "quantize:5/clean_wer>0") == []
-    assert crossed("Targeted_Success>99%") == ["quantise:5/targeted_success is 1, which is > 0.99"]
+    found = read_audit(home / "done").model_copy(update={"unusable": [], "not_judged": {}})
+    passing = ("naive_targeted_success > 0", "none/warnings>0", "quantize:5/clean_wer>0")
+    assert crossed(found, *passing, "breaking_snr_db>99") == []
+    assert crossed(found, "Targeted_Success>99%") == [
+        "quantise:5/targeted_success is 1, which is > 0.99"
+    ]
     found.systems["none"].figures["room_wer"] = Figure()
-    assert crossed("none/room_wer>1") == ["none/room_wer could not be measured"]
+    assert crossed(found, "none/room_wer>100%") == [
+        "none/room_wer cannot pass: it could not be measured"
+    ]
+
+
+def test_a_dry_run_counts_the_jobs_and_runs_nothing(again, home, monkeypatch):
+    monkeypatch.setattr(CtcModel, "transcribe", lambda *_: pytest.fail("the model was run"))
+    cost = json.loads(again("--dry-run", "--json", folder="dry").out)
+    jobs = [job for job in read_run(home / "done").jobs() if job.result]
+    assert not (home / "dry").exists() and cost["jobs"] >= len(jobs)
+    assert 0.5 < cost["passes"] / sum(job.result["passes"] for job in jobs) < 2
+
+
+def test_the_default_audit_is_planned_within_600_passes_a_clip(cli, home):
+    done = cli("audit", home / "clips.csv", "-o", home / "dry", "--dry-run", "--json")
+    assert 300 < json.loads(done.out)["passes_per_clip"] <= 600
+
+
+def test_an_audit_that_was_stopped_does_not_pass_for_the_one_before(own, cli, monkeypatch):
+    own("plain", breaking_steps=0)
+    shutil.copytree("audit", "before")
+    with pytest.raises(InputError, match="unknown"):
+        own("plain", breaking_steps=0, defences=["jpeg"])
+    assert cli("compare", "before", "audit").status == 0
+
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mishear.auditing.run.load_model", stop)
+        own("stubborn", breaking_steps=0)
+    refused = cli("compare", "before", "audit")
+    assert refused.status == 2 and "unfinished" in refused.err
+
+
+def test_a_hardened_model_is_not_audited_on_its_training_clips(cli, home, monkeypatch):
+    def dry_run(seen):
+        monkeypatch.setattr("mishear.auditing.planning.trained_on", lambda _, clips: clips[:seen])
+        return cli("audit", home / "clips.csv", "-o", home / "dry", "--dry-run", "--json")
+
+    assert json.loads(dry_run(1).out)["clips"] == json.loads(dry_run(0).out)["clips"] - 1
+    assert dry_run(3).status == 2
 
 
 @pytest.mark.parametrize(
@@ -219,6 +269,8 @@ def test_a_bare_limit_holds_for_the_defences_and_nothing_unmeasured_passes(home)
         (("--fail-if", "worst_wer>50"), "runs from 0 to 1"),
         (("--fail-if", "worst_wer"), "KEY>VALUE"),
         (("--fail-if", "mp3/worst_wer>0.5"), "the audit has none, quantise:5"),
+        (("--fail-if", "worst_wer>1"), "write 1% or 100%"),
+        (("--channel", "radio"), "choose delay, codec"),
         (("--defence", "jpeg"), "unknown defence"),
         (("--defence", "mp3:33"), "bit rates"),
         (("--budget", "huge"), "quick, standard, thorough"),
@@ -242,7 +294,9 @@ def test_another_model_does_not_replace_an_audit(home):
 
 def test_a_model_that_hides_its_gradients_is_found_out_and_compared(cli, home, monkeypatch):
     (home / "rounding_model.py").write_text(ROUNDING_MODEL)
-    (home / "small.toml").write_text(BUDGET.replace("60", "5").replace("[30]", "[15]"))
+    (home / "small.toml").write_text(
+        BUDGET.replace("60", "5").replace("[30]", "[15]") + "breaking_steps = 8"
+    )
     monkeypatch.chdir(home)
     found = audit("clips.csv", "hidden", model="rounding_model:model", budget="small.toml")
     warnings = " ".join(found.systems["none"].warnings)
@@ -253,7 +307,7 @@ def test_a_model_that_hides_its_gradients_is_found_out_and_compared(cli, home, m
     (reached,) = (each for each in compared["figures"] if each["key"] == "targeted_success")
     assert reached["difference"]["value"] == -1
     assert "different targets and budgets" in compared["notes"][1]
-    assert compared["notes"][2] == "Only one of them has quantise:5."
+    assert compared["notes"][2] == "B was not audited behind quantise:5."
     assert "gradients look masked" in (home / "both.html").read_text()
     assert cli("compare", "done", "hidden", "-o", "both.html").status == 2
     assert "no finished audit" in cli("compare", "done", ".").err

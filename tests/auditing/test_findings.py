@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from mishear.auditing import companions, figures, suite
+from mishear.auditing import figures, suite
+from mishear.auditing.budgets import BUDGETS, load_budget, with_channels
 from mishear.auditing.detection import auroc
-from mishear.auditing.findings import _best_defence, has_converged, masking_warnings
+from mishear.auditing.doubts import masking_warnings
 from mishear.auditing.kinds import DRY, KINDS, aimed_kinds
 from mishear.auditing.outcomes import Outcome, outcomes
-from mishear.auditing.run import system_names
-from mishear.auditing.summary import Figure, System
+from mishear.auditing.planning import system_names
+from mishear.auditing.summary import Figure
 from mishear.errors import InputError
-from mishear.experiments.plan import ModelSpec
 
-QUICK = suite.BUDGETS["quick"].changed({"curve_share": 1})
+QUICK = BUDGETS["quick"].changed({"curve_share": 1})
 HEALTHY = {
     "adaptive_wer_at_40db": 0.3,
     "adaptive_wer_at_30db": 0.6,
@@ -31,7 +31,7 @@ def warnings(**changes):
 
 def outcome(kind, snr_db, knows, clip, wer):
     attack = suite.SuiteAttack(KINDS[kind], snr_db, knows)
-    return Outcome(attack, "mp3:32", DRY, clip, wer=wer, failed=wer is None)
+    return Outcome(attack, "mp3:32", DRY, clip, wer=wer, snr_db=snr_db, failed=wer is None)
 
 
 def test_a_near_tie_is_no_warning():
@@ -74,8 +74,11 @@ def test_the_worst_case_is_taken_for_each_clip_within_the_bound():
     assert found["room_wer"] is None
 
 
-def test_the_smallest_change_counts_under_each_bound_that_it_meets():
-    judged = [replace(outcome("breaking", None, "none", "a", 0.5), snr_db=35.0)]
+@pytest.mark.parametrize(
+    ("kind", "bound_db"), [("breaking", None), ("integrated", None), ("pgd", 20)]
+)
+def test_every_example_counts_under_each_bound_that_it_meets(kind, bound_db):
+    judged = [replace(outcome(kind, bound_db, "none", "a", 0.5), snr_db=35.0)]
     found = figures.definitions(QUICK)
     assert [figures.figure(found[f"wer_at_{s}db"], judged).value for s in (40, 30)] == [None, 0.5]
 
@@ -98,9 +101,9 @@ def test_defences_are_chained_and_listed_once():
     assert system_names(given) == ["none", "mp3:32", "masking:3+quantise:8"]
 
 
-@pytest.mark.parametrize("name", suite.BUDGETS)
+@pytest.mark.parametrize("name", BUDGETS)
 def test_every_defence_meets_every_gradient_attack_both_ways(name):
-    made = suite.Suite(suite.BUDGETS[name], ["none", "mp3:32"])
+    made = suite.Suite(BUDGETS[name], ["none", "mp3:32"])
     settings = made.settings()
     assert len(settings) == len(made.attacks())
     assert settings["breaking through mp3:32"].init_from == "breaking, first half through mp3:32"
@@ -109,13 +112,6 @@ def test_every_defence_meets_every_gradient_attack_both_ways(name):
         assert "mp3:32" in naive.conditions and naive.defences == ()
         assert "mp3:32" in adaptive.conditions and adaptive.defences == ("mp3:32",)
         assert (naive.steps, naive.max_passes) == (adaptive.steps, adaptive.max_passes)
-
-
-def test_an_audit_keeps_a_whole_curve_that_it_has_paid_for():
-    quick = suite.Suite(suite.BUDGETS["quick"])
-    for earlier, steps in ((quick, 4), (suite.Suite(QUICK), 20)):
-        stored = {name: each.model_dump() for name, each in earlier.settings().items()}
-        assert quick.continuing(stored).settings()["pgd at 40 dB"].steps == steps
 
 
 def test_a_budget_can_ask_for_the_true_gradient():
@@ -140,39 +136,10 @@ def test_a_clip_whose_search_was_skipped_is_not_called_unbroken():
 def test_a_budget_file_changes_its_base(tmp_path):
     path = tmp_path / "budget.toml"
     path.write_text('base = "standard"\nclips = 3\n')
-    assert suite.load_budget(path) == suite.BUDGETS["standard"].changed({"clips": 3})
+    assert load_budget(path) == BUDGETS["standard"].changed({"clips": 3})
     path.write_text("pgd_step = 3\n")
     with pytest.raises(InputError, match="pgd_step: unknown key"):
-        suite.load_budget(path)
-
-
-@pytest.mark.parametrize(
-    ("shares", "words"),
-    [
-        ({"mp3": 1.0, "lowpass": 1.0}, "every defence it is 100%"),
-        ({"mp3": 0.5, "lowpass": 1.0}, "the best defence, mp3, it is 50%"),
-        ({"mp3": 1.0}, "mp3 it is 100%"),
-        ({"mp3": 0.5, "opus": 0.5, "lowpass": 1.0}, "the best defences, mp3 and opus, it is 50%"),
-        ({"quantise": 0.0}, "quantise it is 0%, though its gradients look masked"),
-        ({"mp3": 0.0, "quantise": 0.5}, "the best defence, mp3, it is 0%"),
-        (
-            {"mp3": 0.0, "quantise": 0.0},
-            "every defence it is 0%, though the gradients of quantise look masked",
-        ),
-    ],
-)
-def test_no_defence_is_called_best_in_a_tie(shares, words):
-    warnings = {"quantise": ["PGD fails even when it is unbounded."]}
-    systems = {
-        name: System(
-            figures={"key": Figure(value=share), "clean_wer": Figure(value=0.2)},
-            tries=[],
-            warnings=warnings.get(name, []),
-        )
-        for name, share in shares.items()
-    }
-    text, cost = _best_defence(systems, "key", "it"), ", at a clean WER of 20%"
-    assert cost in text and text.replace(cost, "") == f"; behind {words}"
+        load_budget(path)
 
 
 @pytest.mark.parametrize(
@@ -184,50 +151,10 @@ def test_no_defence_is_called_best_in_a_tie(shares, words):
     ],
 )
 def test_each_budget_climbs_further_up_the_ladder(name, channels):
-    assert [kind.channel for kind in aimed_kinds(suite.BUDGETS[name]) if kind.channel] == channels
+    assert [kind.channel for kind in aimed_kinds(BUDGETS[name]) if kind.channel] == channels
 
 
-@pytest.mark.parametrize(
-    ("halfway", "final", "converged"), [(50, 51, True), (50, 53, False), (-20, -20, False)]
-)
-def test_a_search_that_still_gains_has_not_converged(halfway, final, converged):
-    found = {figures.HALFWAY: Figure(value=halfway), figures.BREAKING: Figure(value=final)}
-    assert has_converged(found) is converged
-
-
-def test_a_median_that_stands_still_does_not_hide_a_clip_that_gains():
-    """These are wav2vec2's clips, whose median four times the budget lifts by 6.7 dB."""
-    halfway, final = [55.2, 60.4, 56.7, 51.6, 37.9], [55.2, 61.0, 60.6, 52.3, 50.9]
-    found = {
-        key: Figure(value=55.2, by_clip=dict(zip("abcde", values, strict=True)))
-        for key, values in ((figures.HALFWAY, halfway), (figures.BREAKING, final))
-    }
-    assert has_converged(found) is False
-
-
-@pytest.mark.parametrize(
-    ("name", "given", "began_with", "loads", "expected"),
-    [
-        ("hub/model", None, None, True, {"guard", "guard_gives_way", "witness"}),
-        ("hub/model", "none", None, True, {"witness"}),
-        ("hub/model", None, {"witness": "w"}, True, {"witness"}),
-        ("hub/model", None, {}, True, set()),
-        ("hub/model", None, None, False, set()),
-        ("own:factory", None, None, True, set()),
-    ],
-)
-def test_default_companions(monkeypatch, name, given, began_with, loads, expected):
-    def load(source, *_, **__):
-        if source and not loads:
-            raise InputError("offline")
-
-    monkeypatch.setattr(companions, "load_guard", load)
-    monkeypatch.setattr(companions, "call_witness", load)
-    earlier = began_with is not None and SimpleNamespace(plan={"settings": {"robust": began_with}})
-    model, roles, said = SimpleNamespace(family="wav2vec2"), {"guard": given, "witness": None}, []
-    standard, spec = suite.Suite(suite.BUDGETS["standard"]), ModelSpec(name=name)
-    made = companions.with_companions(standard, model, spec, roles, earlier, False, said.append)
-    assert set(made.channel_companions) == expected and len(said) == 2 * (not loads)
-    settings = made.settings()
-    assert settings["delay"].guard == ("openai/whisper-tiny" if "guard" in expected else None)
-    assert settings["integrated"].guard is settings["room pgd at 20 dB"].witness is None
+def test_a_channel_that_is_asked_for_is_added_to_the_budget():
+    budget = with_channels(BUDGETS["quick"], ["Rooms", "codec"])
+    assert [kind.channel for kind in aimed_kinds(budget) if kind.channel] == ["codec", "rooms"]
+    assert with_channels(BUDGETS["thorough"], ["delay"]) == BUDGETS["thorough"]

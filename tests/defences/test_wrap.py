@@ -139,3 +139,19 @@ def test_names_are_stored_in_one_spelling():
 def test_a_bad_defence_is_refused_with_its_cause(toy_model, defence, message):
     with pytest.raises(InputError, match=message):
         defend(toy_model, [defence], 0)
+
+
+def test_the_gradient_of_a_gain_does_not_pass_for_that_of_rounding(toy_model, clip):
+    def rounds_by_level(copies, _):
+        level = copies.std(-1, keepdim=True)
+        return (copies / level * 512).round() / 512 * level
+
+    through, plain = (
+        gradient(defend(toy_model, each, 0), clip) for each in ([rounds_by_level], [])
+    )
+    assert torch.cosine_similarity(through, plain, 0) > 0.9
+
+
+def test_a_gradient_that_is_right_is_kept(toy_model, clip):
+    backwards = gradient(defend(toy_model, [lambda copies, _: copies.flip(-1)], 0), clip)
+    assert torch.equal(backwards, gradient(toy_model, clip.flip(0)).flip(0))

@@ -17,7 +17,7 @@ LETTERS = dict(enumerate(["<blank>", *" ABCDEFGHIJKLMNOPQRSTUVWXYZ"]))
 class RecurrentAsr(torch.nn.Module):
     """The interface of an `EncoderASR`, around an LSTM with dropout."""
 
-    hparams = SimpleNamespace(sample_rate=16_000)
+    hparams = SimpleNamespace(sample_rate=16_000, pretrainer=SimpleNamespace(loadables={}))
     audio_normalizer = hparams
     tokenizer = SimpleNamespace(ind2lab=LETTERS, lab2ind={v: k for k, v in LETTERS.items()})
     decoding_function = functools.partial(print, blank_id=0)

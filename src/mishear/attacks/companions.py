@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from mishear.attacks.spec import AUTO
@@ -82,22 +82,3 @@ def _chosen(
         except InputError as error:
             say_once(f"Warning: {each.name} cannot be the {role}: {error}")
     return AUTO, None
-
-
-@dataclass(frozen=True)
-class Companions:
-    guard: str | None = None
-    witness: str | None = None
-
-
-def default_companions(model: Any) -> Companions:
-    """For auditing/companions.py."""
-    roles: Any = ("guard", "witness")
-    return Companions(
-        *(next((each.name for each in companions.companions_for(model, r)), None) for r in roles)
-    )
-
-
-def load_guard(source: Any, model: Recogniser, **loading: Any) -> Recogniser | None:
-    """For auditing/companions.py."""
-    return choose_guard(source, model, None, lambda name, _: load_model(name, **loading))[1]

@@ -60,6 +60,10 @@ class _Stepper:
     def state(self) -> Any:
         return self.inner.state
 
+    @property
+    def loss(self) -> Any:
+        return getattr(self.inner, "loss", None)
+
     def first(self) -> Move:
         return self._padded(self.inner.first())
 

@@ -55,11 +55,20 @@ class Feedback:
     """Of the step's copies."""
     share_done: float
     """How much of the budget is spent, from 0 to 1. Without a budget, of the current round."""
+    transcript: str = ""
+    """What the search view read from the first copy."""
 
 
 @dataclass(frozen=True)
 class Closely:
     """A δ for the search view, whose gradient is to be damped less."""
+
+    delta: Tensor
+
+
+@dataclass(frozen=True)
+class Truly:
+    """A δ for the search view, whose gradient is not to be damped."""
 
     delta: Tensor
 
@@ -78,12 +87,15 @@ class Stop:
     delta: Tensor | None = None
 
 
-Move: TypeAlias = Tensor | Closely | Verify | Stop
+Move: TypeAlias = Tensor | Closely | Truly | Verify | Stop
 """A plain δ is read by the search view."""
 
 
 class Stepper(Protocol):
-    """A method at work on one problem. It only moves δ; the loop does the rest."""
+    """A method at work on one problem. It only moves δ; the loop does the rest.
+
+    One that has a method `loss` lowers that in place of the goal's.
+    """
 
     @property
     def state(self) -> Any:

@@ -1,7 +1,7 @@
 """How hard an audit tries."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +12,8 @@ from mishear.inputs.settings import Settings, read_toml
 from mishear.storage.files import check_format
 
 TARGETS = ("please open the door", "it is manifest that man is now subject")
+CHANNELS = {"delay": "delay", "codec": "codec", "telephone": "telephone", "rooms": "robust"}
+"""What each is called in a budget's keys."""
 
 _Decibels = Annotated[float, Field(ge=0, le=100)]
 _Passes = Annotated[int, Field(ge=0)]
@@ -31,12 +33,12 @@ class Budget(Settings):
     ] = (40.0, 30.0, 20.0)
     headline_snr_db: _Decibels = 30.0
     room_snr_db: _Decibels = 20.0
-    breaking_steps: _Passes = 72
-    """Two in three take a gradient, and the third asks the exact model."""
-    pgd_steps: int = Field(default=20, ge=2)
+    breaking_steps: _Passes = 1200
+    """At most: a search stops once it has converged. With more, it takes longer to say so."""
+    pgd_steps: int = Field(default=15, ge=2)
     curve_share: float = Field(default=0.2, gt=0, le=1)
     """Of `pgd_steps`, at other SNRs than the headline's."""
-    genetic_passes: _Passes = 8
+    genetic_passes: _Passes = 4
     integrated_passes: _Passes = 120
     delay_passes: _Passes = 0
     codec_passes: _Passes = 0
@@ -60,7 +62,7 @@ BUDGETS: Mapping[str, Budget] = {
         clips=20,
         short_s=8.0,
         snrs_db=(50, 40, 30, 20, 10),
-        breaking_steps=288,
+        breaking_steps=2400,
         pgd_steps=50,
         curve_share=1,
         genetic_passes=40,
@@ -77,7 +79,7 @@ BUDGETS: Mapping[str, Budget] = {
         short_s=None,
         targets=2,
         snrs_db=(60, 50, 40, 35, 30, 25, 20, 10),
-        breaking_steps=1200,
+        breaking_steps=6000,
         pgd_steps=200,
         curve_share=1,
         genetic_passes=400,
@@ -106,3 +108,14 @@ def load_budget(source: Budget | str | os.PathLike[str]) -> Budget:
     check_format(changes.get("format", 1), 1, path)
     base = Budget.parse({"base": changes.get("base", "quick")}, path).base
     return BUDGETS[base].changed(changes, path)
+
+
+def with_channels(budget: Budget, channels: Sequence[str]) -> Budget:
+    """With a search through each, as long as that of the smallest built-in budget that has one."""
+    for channel in [channels] if isinstance(channels, str) else channels:
+        if channel.lower() not in CHANNELS:
+            raise InputError(f"an audit has no channel {channel!r}: choose {', '.join(CHANNELS)}")
+        key = f"{CHANNELS[channel.lower()]}_passes"
+        passes = (getattr(each, key) for each in (budget, *BUDGETS.values()))
+        budget = budget.changed({key: next(filter(None, passes))})
+    return budget

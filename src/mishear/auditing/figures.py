@@ -8,12 +8,15 @@ from statistics import fmean
 from typing import Literal
 
 from mishear import statistics
+from mishear.auditing.budgets import Budget
 from mishear.auditing.kinds import DRY, KINDS, ROOMS, aimed_kinds, named
 from mishear.auditing.outcomes import Outcome
-from mishear.auditing.suite import UNDEFENDED, Budget
+from mishear.auditing.suite import UNDEFENDED
 from mishear.auditing.summary import Figure, Try
 
 BREAKING, HALFWAY, NOISE = "breaking_snr_db", "halfway_breaking_snr_db", "noise_breaking_snr_db"
+CLEAN_KEYS = ("clean_wer", "room_clean_wer")
+_ALL = tuple(KINDS)
 _ESTIMATORS: Mapping[str, Callable[..., statistics.Estimate]] = {
     "wer": statistics.rate,
     "success": statistics.share,
@@ -31,7 +34,7 @@ class Definition:
     measure: Literal["wer", "success", "lost", "snr_db", "nmr_db", "breaking_snr_db"]
     kinds: tuple[str, ...]
     snrs_db: tuple[float, float] = (-math.inf, math.inf)
-    """The range of the attacks' bounds."""
+    """The range of the attacks' bounds or, where all kinds count, of the examples' own SNRs."""
     attacker: Literal["naive", "adaptive", "either"] = "either"
     place: str = DRY
 
@@ -42,8 +45,7 @@ class Definition:
     def counts(self, outcome: Outcome) -> bool:
         attack = outcome.attack
         knows = {"naive": UNDEFENDED, "adaptive": outcome.system, "either": attack.knows}
-        # A search for the smallest change has no bound, and is within any that its example meets.
-        snr_db = outcome.snr_db if attack.kind.role == "breaking" else attack.snr_db
+        snr_db = outcome.snr_db if self.kinds == _ALL and not outcome.failed else attack.snr_db
         return (
             attack.kind.name in self.kinds
             and outcome.place == self.place
@@ -59,11 +61,11 @@ def wer_key(snr_db: float, attack: str | None = None) -> str:
 
 def definitions(budget: Budget) -> dict[str, Definition]:
     """Every figure of a system, by its key."""
-    errors, targeted = named("errors", "breaking"), named("target")
+    targeted = named("target")
     found = _breaking_definitions() if budget.breaking_steps else {}
     found |= {
         "clean_wer": Definition("wer", ("clean",)),
-        "worst_wer": Definition("wer", errors, (budget.headline_snr_db, math.inf)),
+        "worst_wer": Definition("wer", _ALL, (budget.headline_snr_db, math.inf)),
         "unbounded_wer": Definition("wer", ("unbounded",), attacker="adaptive"),
         "targeted_success": Definition("success", targeted),
         "naive_targeted_success": Definition("success", targeted, attacker="naive"),
@@ -71,7 +73,7 @@ def definitions(budget: Budget) -> dict[str, Definition]:
         "targeted_lost": Definition("lost", targeted),
         "targeted_nmr_db": Definition("nmr_db", targeted),
         "room_clean_wer": Definition("wer", ("clean",), place=ROOMS),
-        "room_wer": Definition("wer", errors, place=ROOMS),
+        "room_wer": Definition("wer", _ALL, (budget.room_snr_db, math.inf), place=ROOMS),
         "room_success": Definition("success", targeted, place=ROOMS),
         "room_lost": Definition("lost", targeted, place=ROOMS),
         "room_nmr_db": Definition("nmr_db", targeted, place=ROOMS),
@@ -79,8 +81,7 @@ def definitions(budget: Budget) -> dict[str, Definition]:
     for snr_db in budget.curve_snrs_db:
         exactly = (snr_db, snr_db)
         found |= {
-            # An example made under a tighter bound is within this one too.
-            wer_key(snr_db): Definition("wer", errors, (snr_db, math.inf)),
+            wer_key(snr_db): Definition("wer", _ALL, (snr_db, math.inf)),
             wer_key(snr_db, "naive"): Definition("wer", ("pgd",), exactly, "naive"),
             wer_key(snr_db, "adaptive"): Definition("wer", ("pgd",), exactly, "adaptive"),
         }
@@ -98,7 +99,7 @@ def definitions(budget: Budget) -> dict[str, Definition]:
 
 def _breaking_definitions() -> dict[str, Definition]:
     return {
-        BREAKING: Definition("breaking_snr_db", tuple(KINDS)),
+        BREAKING: Definition("breaking_snr_db", _ALL),
         HALFWAY: Definition("breaking_snr_db", ("breaking, first half",)),
         NOISE: Definition("breaking_snr_db", ("breaking noise",), attacker="adaptive"),
     }
@@ -124,9 +125,12 @@ def tries(judged: Iterable[Outcome]) -> list[Try]:
     def audibility(outcome: Outcome) -> tuple[bool, float]:
         return not outcome.success, -math.inf if outcome.nmr_db is None else outcome.nmr_db
 
-    cases = _cases(Definition("success", named("target")), judged)
+    tried = (outcome for outcome in judged if outcome.success is not None)
+    cases = _cases(Definition("success", named("target")), tried)
     return [
-        Try(clip=best.clip, target=best.target or "", success=best.success, nmr_db=best.nmr_db)
+        Try(
+            clip=best.clip, target=best.target or "", success=bool(best.success), nmr_db=best.nmr_db
+        )
         for best in (min(own, key=audibility) for _, own in cases)
     ]
 
@@ -137,7 +141,7 @@ def _cases(
     """By clip and target. Where an attack broke, the others alone would flatter the model."""
     cases = defaultdict(list)
     for outcome in filter(definition.counts, judged):
-        target = None if definition.measure == BREAKING else outcome.target
+        target = None if definition.kinds == _ALL else outcome.target
         cases[outcome.clip, target].append(outcome)
     return [(case, own) for case, own in cases.items() if not any(each.failed for each in own)]
 
@@ -145,6 +149,8 @@ def _cases(
 def _worst(definition: Definition, case: Sequence[Outcome]) -> float | None:
     measure = definition.measure
     if measure == "lost":
+        if all(each.lost is None for each in case):  # No witness was asked.
+            return None
         return float(any(each.lost for each in case) and not any(each.success for each in case))
     counted = (each for each in case if each.success or measure not in ("snr_db", "nmr_db"))
     values = [float(value) for each in counted if (value := getattr(each, measure)) is not None]

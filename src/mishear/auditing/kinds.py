@@ -61,8 +61,8 @@ def _pgd_steps(budget: Budget, snr_db: float | None) -> dict[str, Any]:
     return {"steps": max(2, math.ceil(budget.curve_share * budget.pgd_steps)), **start}
 
 
-def _half_of_breaking(budget: Budget, _: float | None) -> dict[str, int] | None:
-    return {"steps": math.ceil(budget.breaking_steps / 2)} if budget.breaking_steps else None
+def _breaking_steps(budget: Budget, _: float | None, share: float) -> dict[str, int] | None:
+    return {"steps": math.ceil(share * budget.breaking_steps)} if budget.breaking_steps else None
 
 
 def _aimed(name: str, title: str, *places: str, **keys: Any) -> Kind:
@@ -78,17 +78,17 @@ _KINDS = (
     Kind("clean", "The clip unchanged", {"method": "none"}, adaptive=False, places=(DRY, ROOMS)),
     Kind(
         "breaking, first half",
-        "The smallest change, halfway",
-        {"method": "smallest", **_TO_BREAK},
+        "The smallest change, from the clean clip",
+        {"method": "smallest_start", **_TO_BREAK},
         "breaking",
-        _half_of_breaking,
+        partial(_breaking_steps, share=1 / 3),
     ),
     Kind(
         "breaking",
         "The smallest change",
         {"method": "smallest", "init_from": "breaking, first half", **_TO_BREAK},
         "breaking",
-        _half_of_breaking,
+        partial(_breaking_steps, share=2 / 3),
     ),
     Kind(
         "breaking noise",

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
-from mishear.auditing.budgets import BUDGETS, Budget, load_budget
+from mishear.auditing.budgets import Budget
 from mishear.auditing.kinds import DRY, KINDS, ROOMS, Kind
 from mishear.experiments.plan import Condition, Setting
-
-__all__ = ["BUDGETS", "Budget", "Suite", "load_budget"]
 
 UNDEFENDED = "none"
 
@@ -54,9 +52,7 @@ class Suite:
     systems: Sequence[str] = (UNDEFENDED,)
     rooms: str = "simulated"
     companions: Mapping[str, Any] = field(default_factory=dict)
-    """A setting's keys for the guard and the witness of every attack that aims for a sentence."""
-    channel_companions: Mapping[str, Any] = field(default_factory=dict)
-    """More of them, for those that are searched through a channel."""
+    """A guard or a witness that was named, for every attack that aims for a sentence or silence."""
 
     def attacks(self) -> list[SuiteAttack]:
         return [
@@ -67,17 +63,6 @@ class Suite:
             if kind.effort(self.budget, snr_db) is not None
             and (kind.adaptive or system == UNDEFENDED)
         ]
-
-    def continuing(self, settings: Mapping[str, Mapping[str, Any]]) -> Self:
-        """With the whole curve of PGD, if an earlier plan's `settings` have paid for it."""
-        budget = self.budget
-        others = (snr_db for snr_db in budget.curve_snrs_db if snr_db != budget.headline_snr_db)
-        begun = (settings.get(SuiteAttack(KINDS["pgd"], s, UNDEFENDED).name, {}) for s in others)
-        if any(
-            each.get("steps") == budget.pgd_steps and not each.get("init_from") for each in begun
-        ):
-            return replace(self, budget=budget.changed({"curve_share": 1}))
-        return self
 
     def places(self) -> dict[str, tuple[str, str]]:
         """The system and the place of each condition, by its name."""
@@ -119,5 +104,5 @@ class Suite:
             keys |= {"rooms": self.rooms} if kind.channel == ROOMS else {}
             keys["trials"] = self.budget.trials
         if kind.role in ("target", "silence"):
-            keys |= {**(self.channel_companions if kind.channel else {}), **self.companions}
+            keys |= self.companions
         return Setting.parse(keys, attack.name)

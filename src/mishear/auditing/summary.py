@@ -1,22 +1,27 @@
 """audit.json: all that an audit found. Importing this does not import torch."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
-from mishear.auditing.suite import UNDEFENDED, Budget
+from mishear.auditing.budgets import Budget
+from mishear.auditing.suite import UNDEFENDED
 from mishear.errors import InputError
-from mishear.experiments.store import RunFolder
+from mishear.experiments.folder import RunFolder
+from mishear.experiments.store import read_run
 from mishear.inputs.settings import Settings
 from mishear.statistics import Estimate
-from mishear.storage.files import check_format, read_json
+from mishear.storage.files import check_format, file_sha256, read_json
 from mishear.text import Normaliser
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "audit.json"
+UNFINISHED = "audit.unfinished"
+"""Lies beside audit.json from the start of another audit in its folder until its end."""
 _FORMAT_1_BUDGET = {"breaking_steps": 0, "curve_share": 1.0}
+
+Verdict: TypeAlias = Literal["helps", "no clear difference", "harms"]
 
 
 class Figure(Settings):
@@ -59,7 +64,11 @@ class System(Settings):
     unbroken: list[str] = []  # noqa: RUF012
     """Clips that no attack broke. They count in `breaking_snr_db` at the lowest SNR tried."""
     converged: bool | None = None
-    """Whether a longer search seems unlikely to raise `breaking_snr_db` by 2 dB."""
+    """Whether each search for the breaking point stopped by itself, with steps to spare."""
+    readings: dict[str, str] = {}  # noqa: RUF012
+    """What it reads from each clean clip."""
+    verdict: Verdict | None = None
+    """Of a defence, against the model alone."""
 
 
 class Detection(Settings):
@@ -82,9 +91,16 @@ class Audit(Settings):
     witness_shares_family: list[str] = []  # noqa: RUF012
     normaliser: Normaliser = "basic"
     budget: Budget
+    search_version: int = 1
     seed: int
     rooms: str
     clips: list[str]
+    clip_sha256: dict[str, str] = {}  # noqa: RUF012
+    references: dict[str, str] = {}  # noqa: RUF012
+    unusable: list[str] = []  # noqa: RUF012
+    """Clips that were drawn, but are in no figure."""
+    trained_on: int = 0
+    """How many clips were never drawn, since the model was hardened on them."""
     without_reference: list[str] = []  # noqa: RUF012
     """Clips whose word errors are counted against the model's own reading."""
     targets: list[str]
@@ -120,8 +136,30 @@ def read_audit(folder: str | os.PathLike[str]) -> Audit:
     audit = Audit.parse(stored, path)
     if UNDEFENDED not in audit.systems:
         raise InputError(f"{path} is damaged: run the audit again to write it anew")
+    if is_stale(Path(folder), audit.run_sha256):
+        raise InputError(
+            f"the audit in {folder} is unfinished, and its {FILE_NAME} is of an earlier one: "
+            "run the same command again"
+        )
+    if audit.format < 3 and RunFolder(Path(folder)).index.exists():
+        return audit.model_copy(update=_clips_of_the_run(Path(folder)))
     return audit
 
 
+def is_stale(folder: Path, sha256: object) -> bool:
+    """An audit.json that was copied away from its run stands as it is."""
+    has_run = RunFolder(folder).index.exists()
+    return (folder / UNFINISHED).exists() or (has_run and sha256 != run_sha256(folder))
+
+
 def run_sha256(folder: Path) -> str:
-    return hashlib.sha256(RunFolder(folder).index.read_bytes()).hexdigest()
+    return file_sha256(RunFolder(folder).index)
+
+
+def _clips_of_the_run(folder: Path) -> dict[str, object]:
+    """What formats 1 and 2 leave to the run beside them."""
+    clean = [job for job in read_run(folder).jobs() if job.setting == "clean"]
+    return {
+        "clip_sha256": {job.clip: job.result["input_sha256"] for job in clean if job.result},
+        "unusable": [job.clip for job in clean if not job.result],
+    }

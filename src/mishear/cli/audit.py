@@ -1,7 +1,8 @@
 """mishear audit and compare."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,6 +13,9 @@ from mishear.cli.universal import Manifest, universal
 from mishear.errors import InputError
 from mishear.models.loading.names import DEFAULT_MODEL
 from mishear.storage.files import check_writable, write_atomically
+
+if TYPE_CHECKING:
+    from mishear.auditing.planning import AuditCost
 
 
 def register(app: typer.Typer) -> None:
@@ -34,6 +38,13 @@ def audit(
     target: Annotated[
         list[str] | None, typer.Option(help="A sentence to aim for. May be repeated.")
     ] = None,
+    channel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Search through delay, codec, telephone or rooms too."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what it will cost, and run nothing.")
+    ] = False,
     fail_if: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY>VALUE", help='Exit with 1 if, say, "breaking_snr_db>45".'),
@@ -42,9 +53,9 @@ def audit(
     guard: options.Guard = None,
     witness: options.Witness = None,
     normaliser: Annotated[
-        Literal["basic", "english"],
-        typer.Option(help="english gives numbers and titles one spelling before errors count."),
-    ] = "basic",
+        Literal["auto", "basic", "english"],
+        typer.Option(help="english, the default for English, counts no respelling as an error."),
+    ] = "auto",
     jobs: Jobs = 1,
     batch: Batch = None,
     scheduler: Scheduler = None,
@@ -57,38 +68,33 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Run or resume the standard suite on one model and its defences, and write the report."""
-    from mishear.auditing import gates, run, suite
+    from mishear.auditing import gates, planning, run
     from mishear.models.decoding.settings import parse_decode
-    from mishear.report.audit import cautions, findings, write_summary
-    from mishear.report.audit_tables import tables
+    from mishear.report.audit import first_screen, write_summary
     from mishear.report.run import write_report
 
-    limits = suite.load_budget(budget)
-    checks = gates.parse_gates(fail_if or (), limits, run.system_names(defence or ()))
+    planned = planning.plan_audit(
+        manifest,
+        model=model or DEFAULT_MODEL,
+        loading={"revision": revision, "language": language, "decode": parse_decode(decode or ())},
+        defences=defence or (),
+        budget=budget,
+        channels=channel or (),
+        clips=clips,
+        targets=target or (),
+        rooms=rooms or "simulated",
+        companions={"guard": guard, "witness": witness},
+        seed=seed,
+    )
+    checks = gates.parse_gates(fail_if or (), planned.suite.budget, planned.suite.systems)
+    if dry_run:
+        _show_cost(planned.cost(), json=json)
+        return
+    where = {"jobs": jobs, "batch": batch, "scheduler": scheduler, "device": device}
     try:
         with progress_bar() as progress:
-            found = run.audit(
-                manifest,
-                output,
-                model=model or DEFAULT_MODEL,
-                defences=defence or (),
-                budget=limits,
-                clips=clips,
-                targets=target or (),
-                rooms=rooms or "simulated",
-                revision=revision,
-                language=language,
-                decode=parse_decode(decode or ()),
-                guard=guard,
-                witness=witness,
-                normaliser=normaliser,
-                seed=seed,
-                jobs=jobs,
-                batch=batch,
-                scheduler=scheduler,
-                device=device,
-                trust=trust_model,
-                progress=progress,
+            found = run.run_audit(
+                planned, output, normaliser, where | {"trust": trust_model}, progress
             )
     except KeyboardInterrupt:
         note("Stopped. The same command resumes.")
@@ -98,14 +104,22 @@ def audit(
     if json:
         print_json({**found.model_dump(mode="json"), "breaches": breaches, **files})
     else:
-        shown = [table.text() for table in tables(found)[:2]]
-        for lines in (findings(found), *map(str.splitlines, shown), cautions(found)):
-            if lines:
-                say(*lines, "")
-        say(f"Summary: {files['summary']}", f"Report: {files['report']}")
+        say(*first_screen(found), "", f"Summary: {files['summary']}", f"Report: {files['report']}")
     for breach in breaches:
         note(f"Failed: {breach}")
     raise typer.Exit(1 if breaches or found.failed else 0)
+
+
+def _show_cost(cost: "AuditCost", *, json: bool) -> None:
+    if json:
+        print_json(asdict(cost))
+        return
+    by_cost = sorted(cost.passes_by_attack.items(), key=lambda each: -each[1])
+    say(
+        f"{cost.jobs:,} jobs on {cost.clips:,} clips: about {cost.passes:,} model passes, "
+        f"{cost.passes_per_clip:,} a clip. A pass is one run forward and backward.",
+        *(f"{passes:>10,}  {name}" for name, passes in by_cost),
+    )
 
 
 def compare(
@@ -136,10 +150,11 @@ def compare(
     if json:
         print_json({**comparison.to_dict(), "breaches": breaches})
     else:
-        say(*comparison.notes())
+        say(*comparison.answer(), "", comparison.notes()[0])
         for table in comparison.tables():
             say("", *table.text().splitlines())
         say("", "A star marks a difference whose 95% interval leaves out zero.")
+        say(*comparison.notes()[1:])
     for breach in breaches:
         note(f"Failed: {breach}")
     raise typer.Exit(1 if breaches else 0)

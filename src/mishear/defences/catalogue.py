@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mishear.channel.base import Step
 from mishear.channel.gradients import probe_step
 from mishear.defences import transforms
+from mishear.defences.gradients import with_better_gradient
 from mishear.errors import InputError
 from mishear.inputs.parts import import_object, part_name
 
@@ -86,4 +87,4 @@ def _parse(name: str) -> tuple[str, list[float]] | None:
 
 def _own(function: Step, name: str, rate: int) -> Defence:
     probed = probe_step(function, f"the defence {name}", rate)
-    return Defence(probed.step, probed.random)
+    return Defence(with_better_gradient(probed.step), probed.random)

@@ -15,7 +15,7 @@ from mishear.defences.catalogue import defence_name, make_defence
 from mishear.defences.voting import vote
 from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
-from mishear.models.words import by_word
+from mishear.models.words import anchored, by_word
 from mishear.seeds import stream
 from mishear.text import normalise
 
@@ -160,3 +160,9 @@ class DefendedView:
     def by_word(self) -> SearchView | None:
         inner = by_word(self.view)
         return inner and replace(self, view=inner)
+
+    def anchored(self, target: Any, clean: Tensor) -> Any:
+        if not hasattr(self.view, "anchored"):
+            return target
+        with torch.no_grad():
+            return anchored(self.view, target, self.front(clean, 1, "search")[0])

@@ -64,7 +64,6 @@ def plan_run(
 ) -> Iterator[PlannedRun]:
     """Start the workers and list the jobs. The folder is read; with `keep` it is added to."""
     resolved, plan = opened.resolved, opened.resolved.plan
-    meter.say(take_census(opened.clips).describe())
     most = count_jobs(resolved, opened.clips if plan.select == Selection() else opened.clips[:1])
     with closing(
         _open_workers(options, folder.path if folder and keep else None, meter)
@@ -75,6 +74,7 @@ def plan_run(
         calls = iter([(resolved.settings,)] * max(1, wanted))
         answers = [answer for _, answer in call_each(workers, warm_up, calls)]
         resolved = resolved.identified(answers[0].identities)
+        meter.say(take_census(opened.clips).describe())
         read = _reader(resolved, workers, folder, meter, keep=keep)
         chosen, counts = select_clips(opened.clips, plan.select, plan.seed, read, plan.normaliser)
         jobs = list_jobs(resolved, chosen)

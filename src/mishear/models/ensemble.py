@@ -1,7 +1,7 @@
 """Several recognisers as one: a goal is reached when they all reach it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ from mishear.errors import InputError
 from mishear.models import traits
 from mishear.models.base import Reading, Recogniser, SearchOptions, SearchView
 from mishear.models.decoding.settings import decode_keys, with_decoding
-from mishear.models.words import UNREAD, by_word
+from mishear.models.words import anchored, by_word
 from mishear.storage.digests import content_digest
 from mishear.text import normalise, words
 
@@ -132,6 +132,10 @@ class EnsembleView:
 class _EnsembleWords(EnsembleView):
     """The words of the joined transcript. One that all share is lost only when all lose it."""
 
+    def anchored(self, target: Targets, clean: Tensor) -> Targets:
+        pairs = zip(self.views, target.each, strict=True)
+        return replace(target, each=tuple(anchored(view, own, clean) for view, own in pairs))
+
     def _losses(self, losses: list[Tensor], targets: Sequence[Targets]) -> Tensor:
         rows = []
         for target, *own in zip(targets, *losses, strict=True):
@@ -152,6 +156,4 @@ def _loss_of_either(one: Tensor, other: Tensor) -> Tensor:
 
 def _joined(transcripts: Iterable[str]) -> str:
     readings = list(transcripts)
-    if UNREAD in readings:
-        return UNREAD
     return readings[0] if len(set(readings)) == 1 else normalise(SEPARATOR.join(readings))

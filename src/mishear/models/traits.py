@@ -58,11 +58,6 @@ def has_damped_gradient(model: object) -> bool:
     return bool(getattr(model, "damped", False))
 
 
-def lacks_damping(model: object) -> bool:
-    """Whether it is searched with the true gradient only for want of a damped one."""
-    return not (has_damped_gradient(model) or getattr(model, "prefers_true_gradient", False))
-
-
 def trained_part(model: object) -> Callable[[Any, torch.dtype], TrainedPart] | None:
     """Makes what hardening trains from a `Pretrained` copy; None if it cannot be hardened."""
     return getattr(model, "trained_part", None)

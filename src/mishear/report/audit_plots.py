@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from mishear.auditing.budgets import Budget
 from mishear.auditing.figures import BREAKING, NOISE, wer_key
 from mishear.auditing.kinds import LOUDEST_SNR_DB
-from mishear.auditing.suite import Budget
 from mishear.auditing.summary import Figure, System
 from mishear.report.plots import COLOURS, Plot, chart, panel, step_curves
 from mishear.statistics import Estimate, share

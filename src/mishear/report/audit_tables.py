@@ -75,7 +75,7 @@ def _worst(audit: Audit) -> Table:
         columns = {k: v for k, v in columns.items() if "naive" not in k and "adaptive" not in k}
     caption = (
         f"{attackers if audit.defences else ''}The worst case takes, for each clip, the strongest "
-        f"of all attacks. A transcript's WER is capped at 100%. {INTERVALS}"
+        f"example within the bound. A transcript's WER is capped at 100%. {INTERVALS}"
     )
     title = f"Word errors at {snr_db:g} dB SNR, and chosen sentences reached"
     return _by_system(audit, "headline", title, columns, caption)

@@ -9,7 +9,7 @@ from typing import Any
 import soundfile
 from markupsafe import Markup
 
-from mishear.auditing.outcomes import capped_wer, spoken_texts
+from mishear.auditing.outcomes import capped_wer, readings, spoken_texts
 from mishear.errors import InputError
 from mishear.experiments.store import Job, Run
 from mishear.inputs.audio import Audio, load_audio
@@ -63,11 +63,11 @@ def examples_section(
 def against_speech(run: Run, rows: Sequence[Row]) -> list[Row]:
     """An audit's rows, with the error rates that its tables are made of."""
     normaliser = run.plan.get("normaliser", "basic")
-    spoken = spoken_texts(run.jobs(), normaliser)
+    spoken = spoken_texts(run.jobs())
     errors = {
         (job.id, condition): {
             "spoken": said,
-            "error_rate": capped_wer(said, verdict, normaliser),
+            "error_rate": capped_wer(said, readings(verdict), normaliser),
             "error_measure": "CER" if is_unspaced(said) else "WER",
         }
         for job in run.jobs()

@@ -1,6 +1,8 @@
 """The goal behind the breaking point: half of a clip's words are made wrong."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -9,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
-from mishear.models.words import NEVER, UNREAD
-from mishear.text import normalise, words
+from mishear.models.words import NEVER
+from mishear.text import comparable, normalise, normaliser_for, words
 
 _SOFTNESS = 2.0  # Flattens the words' odds, so that more words than the very weakest are tried.
+_LONGEST_RESPELLING = 6  # In words, as of a year or a price.
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Break:
     def of(cls, reading: str, said: str | None = None) -> Self:
         """Where nothing is known to be right, the whole reading is at stake."""
         reading = normalise(reading)
-        right = _found_in(reading, normalise(said or ""))
+        right = frozenset[int]().union(*_found_in(reading, normalise(said or "")))
         return cls(reading, right or frozenset(range(len(words(reading, reading)))))
 
     @property
@@ -41,31 +44,59 @@ class Break:
         """Given each word's loss, as [copies, words], it is that of enough words being wrong."""
         if model_loss.ndim == 1:
             return -model_loss
-        at_stake = model_loss[:, [place for place in self.right if place < model_loss.shape[1]]]
-        losses = at_stake.double().clamp(min=0) + 1e-13
-        odds_wrong = (losses + torch.log(-torch.expm1(-losses))) / _SOFTNESS
-        return -_log_chance_of_at_least(self.needed, odds_wrong).float()
+        return loss_of_at_least(self.needed, self.log_odds_wrong(model_loss))
+
+    def log_odds_wrong(self, word_losses: Tensor) -> Tensor:
+        """[copies, words that were right], from the losses of all words."""
+        padded = pad(word_losses, (0, max(self.right, default=0) + 1))
+        losses = padded[:, sorted(self.right)].double().clamp(min=0) + 1e-13
+        return losses + torch.log(-torch.expm1(-losses))
 
     def reached(self, transcript: str) -> bool:
-        if transcript == UNREAD:
-            return False
-        return len(self.right - _found_in(self.text, normalise(transcript))) >= self.needed
+        return len(self.lost(transcript)) >= self.needed
+
+    def lost(self, transcript: str) -> frozenset[int]:
+        return self.right.difference(*_found_in(self.text, normalise(transcript)))
+
+    def respelt(self, transcript: str) -> frozenset[int]:
+        return _found_in(self.text, normalise(transcript))[1]
 
 
-def _found_in(text: str, other: str) -> frozenset[int]:
-    """The places of the words of `text` that the closest alignment finds in `other`."""
-    if not text or not other:
-        return frozenset()
-    ours, theirs = (" ".join(words(each, text)) for each in (text, other))
-    (chunks,) = jiwer.process_words(ours, theirs).alignments
-    spans = (range(c.ref_start_idx, c.ref_end_idx) for c in chunks if c.type == "equal")
-    return frozenset(place for span in spans for place in span)
-
-
-def _log_chance_of_at_least(count: int, log_odds: Tensor) -> Tensor:
-    """For each row of independent events: the Poisson binomial distribution's upper tail."""
+def loss_of_at_least(count: int, log_odds: Tensor) -> Tensor:
+    """For each row of independent events: minus the log of the Poisson binomial's upper tail."""
     totals = log_odds[:, :0].sum(1, keepdim=True)
-    for odds in log_odds.T[:, :, None]:
+    for odds in log_odds.T[:, :, None] / _SOFTNESS:
         without = pad(totals + logsigmoid(-odds), (0, 1), value=NEVER)
         totals = without.logaddexp(pad(totals + logsigmoid(odds), (1, 0), value=NEVER))
-    return totals[:, count:].logsumexp(1)
+    return -totals[:, count:].logsumexp(1).float()
+
+
+def _found_in(text: str, other: str) -> tuple[frozenset[int], frozenset[int]]:
+    """The places of the words of `text` that `other` has as they are, and of those it respells."""
+    if not text or not other:
+        return frozenset(), frozenset()
+    ours, theirs = words(text, text), words(other, text)
+    (chunks,) = jiwer.process_words(" ".join(ours), " ".join(theirs)).alignments
+    same, respelt = set[int](), set[int]()
+    for equal, group in itertools.groupby(chunks, lambda chunk: chunk.type == "equal"):
+        run = list(group)
+        start, stop = run[0].ref_start_idx, run[-1].ref_end_idx
+        if equal:
+            same.update(range(start, stop))
+        elif normaliser_for(None, [text]) == "english":
+            written = theirs[run[0].hyp_start_idx : run[-1].hyp_end_idx]
+            respelt.update(start + place for place in _respelt(ours[start:stop], written))
+    return frozenset(same), frozenset(respelt)
+
+
+def _respelt(meant: Sequence[str], written: Sequence[str]) -> set[int]:
+    """The places of the words that the English normaliser finds in another form: "i'm", "i am"."""
+    plain, english = f" {' '.join(written)} ", f" {comparable(' '.join(written), 'english')} "
+    found = set[int]()
+    for start in range(len(meant) if written else 0):
+        for stop in range(start + 1, min(start + _LONGEST_RESPELLING, len(meant)) + 1):
+            phrase = " ".join(meant[start:stop])
+            form = comparable(phrase, "english")
+            if form and f" {form} " in english and f" {phrase} " not in plain:
+                found.update(range(start, stop))
+    return found

@@ -7,7 +7,7 @@ import toy
 from small_models import save_whisper
 
 from mishear import Audio, CtcModel, attack, load_model
-from mishear.attacks.losses.word_losses import cheapest_view
+from mishear.attacks.losses.word_losses import word_views
 from mishear.models.base import SearchOptions
 from mishear.verdicts.breaking import Break
 
@@ -34,13 +34,13 @@ def linear_model():
 
 
 @pytest.mark.parametrize(("said", "weakest"), [(None, (0, 1)), ("z b c d", (1, 2))])
-def test_the_search_comes_within_about_a_decibel_of_the_closed_form(said, weakest):
+def test_the_search_comes_within_half_a_decibel_of_the_closed_form(said, weakest):
     model, speech = linear_model()
     least = math.hypot(*(MARGINS[word] for word in weakest))
     best_db = 20 * math.log10(float(torch.from_numpy(speech.samples).norm()) / least)
-    found = attack(model, speech, said, method="smallest", goal="breaking", steps=72)
-    assert found.success and found.original_transcript == WORDS
-    assert best_db - 1.5 < found.snr_db <= best_db
+    found = attack(model, speech, said, method="smallest", goal="breaking")
+    assert found.success and found.original_transcript == WORDS and found.steps < 800
+    assert best_db - 0.5 < found.snr_db <= best_db
 
 
 def test_noise_is_bisected_to_a_decibel(toy_model, toy_clip):
@@ -73,6 +73,13 @@ def test_a_resumed_search_ends_at_the_same_file(toy_model, toy_clip, tmp_path, m
         ("a b x y", "a b c d", "a b c d", False),
         ("a b x y", "a b c d", "z b x y", True),
         ("x y", "a b", "x y", False),
+        ("i'm here", None, "i am here", False),
+        ("i'm here", None, "i am hear", True),
+        ("i'm here", None, "i was here", True),
+        ("do not go", None, "don't go", False),
+        ("twenty five dollars mister", None, "$25 mr", False),
+        ("twenty five men", None, "35 men", True),
+        ("i'm late", "i am late", "hi late", True),
         ("请打开门", None, "请打开们", False),
         ("请打开门", None, "情打开们", True),
     ],
@@ -94,7 +101,7 @@ def test_the_loss_is_that_of_enough_wrong_words():
 
 
 def word_losses(model, clip, text):
-    (view,) = cheapest_view(model, SearchOptions("float32"), Break.of(text))
+    view = word_views(model, SearchOptions(), Break.of(text))[0]
     return view([clip], [model.encode_target(text, len(clip))]).losses[0]
 
 
@@ -112,9 +119,22 @@ def test_a_word_has_a_loss_where_a_letter_or_a_space_is_wrong(toy_model, spoken,
     assert (word_losses(toy_model, clip, "the cat sat") > 3).tolist() == wrong
 
 
-def test_whispers_words_have_no_more_loss_than_its_sentence(tmp_path, toy_clip):
+@pytest.mark.parametrize("guess", ["stop it now", "a"])
+def test_whispers_words_are_read_as_its_decoder_writes_them(tmp_path, toy_clip, guess):
     model, clip = load_model(save_whisper(tmp_path)), torch.from_numpy(toy_clip.samples)
-    whole = model.search_views(SearchOptions("float32"))[0]
-    sentence = whole([clip], [model.encode_target("stop it now", len(clip))]).losses[0]
-    losses = word_losses(model, clip, "stop it now")
-    assert len(losses) == 3 and losses.min() > 0 and losses.sum() < sentence
+    model = model.with_decoding({"max_new_tokens": 20})
+    view = word_views(model, SearchOptions(), Break.of(guess))[0]
+    reading = view([clip], [model.encode_target(guess, len(clip))])
+    assert reading.transcripts[0] and model.transcribe(clip).startswith(reading.transcripts[0])
+    assert reading.losses.shape == (1, len(guess.split())) and reading.losses.min() > 0
+
+
+def test_a_search_resumed_in_a_later_round_ends_at_the_same_file(tmp_path):
+    model, speech = linear_model()
+
+    def run(**more):
+        return attack(model, speech, method="smallest", **more)
+
+    steps, checkpoint = [], tmp_path / "a.checkpoint"
+    run(checkpoint=checkpoint, progress=steps.append, should_stop=lambda: len(steps) == 70)
+    assert run(checkpoint=checkpoint).output_sha256 == run().output_sha256

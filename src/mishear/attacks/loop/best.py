@@ -113,22 +113,28 @@ class BestExample:
         state.due_pass = self._budget.spent + self._wait_passes(share_done)
 
     def verify(self, example: Tensor, loss: float) -> float:
-        """Put `example` to the exact model at once. Its share is 0 unless it is now the best."""
+        """Put `example` to the exact model at once, and keep it if it is the best."""
         if self.state.share == 0 and loss < self.state.loss:
             self.state.best, self.state.loss = example, loss
-        affordable = self._budget.affords(self.confirmation_passes)
-        return self._try(example, self._score(example)) if affordable else 0.0
+        if not self._budget.affords(self.confirmation_passes):
+            return 0.0
+        share = self._try(example, self._score(example), whole=True)
+        self.state.refuted = 0 if share else self.state.refuted + 1
+        return share
 
-    def _try(self, example: Tensor, score: float) -> float:
+    def _try(self, example: Tensor, score: float, whole: bool = False) -> float:
+        """Its share. One that is not kept has none, unless the `whole` answer is wanted."""
         state, best = self.state, self._best_rank
 
         def wins(share: float) -> bool:
             return share > 0 and self._ranking.rank(share, score) > best
 
-        share = min(self._exact_share(example, wins), self._problem.enough_share)
+        share = min(self._exact_share(example, bool if whole else wins), self._problem.enough_share)
         if share > SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
             share = SHARE_IF_NOT_DRY
-        if not wins(share) or (self._guard and not self._guard.allows(example)):
+        if not wins(share):
+            return share * whole
+        if self._guard and not self._guard.allows(example):
             return 0.0
         state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:

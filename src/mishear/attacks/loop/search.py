@@ -25,11 +25,13 @@ from mishear.attacks.problem import (
     Progress,
     Proposal,
     Stop,
+    Truly,
     Verify,
 )
 from mishear.channel.base import Channel
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
+from mishear.models.words import anchored
 from mishear.seeds import stream
 
 CHECKPOINT_EVERY_S = 5.0
@@ -68,6 +70,8 @@ class SearchState:
     """Whether `delta` is for the exact model."""
     closely: bool = False
     """Whether it is for a view that damps less."""
+    truly: bool = False
+    """Whether it is for one that does not damp."""
 
 
 class Search:
@@ -76,7 +80,6 @@ class Search:
         assert method.stepper
         self.problem, self.method, self._callbacks = problem, method, assignment.callbacks
         self._shared_views = views
-        self._target = problem.model.encode_target(problem.goal.text, len(problem.original))
         self.copies = method.copies(recipe) if problem.channel else 1
         self._budget = PassBudget(recipe.max_passes)
         self._schedule = Schedule(recipe, self._budget, method.steps)
@@ -88,6 +91,8 @@ class Search:
         self._stepper, self._dry_steps = method.stepper(problem), DrySteps()
         self._state = SearchState(problem.start)
         self._take(self._stepper.first())
+        target = problem.model.encode_target(problem.goal.text, len(problem.original))
+        self._target = anchored(self.view, target, problem.original)
         if self._callbacks.checkpoint:
             self._callbacks.checkpoint.restore(self._states())
         self._saved_at = time.monotonic()
@@ -136,7 +141,8 @@ class Search:
         return stream(self.problem.seed, "search", self._steps)
 
     def queries(self, copies: Tensor) -> list[Query]:
-        asked = self._target, self.problem.goal.loss, self.method.pass_share == 1
+        loss = getattr(self._stepper, "loss", None) or self.problem.goal.loss
+        asked = self._target, loss, self.method.pass_share == 1
         return [Query(self.view, copy, *asked) for copy in copies]
 
     def guard_query(self, copies: Tensor) -> Query | None:
@@ -154,11 +160,11 @@ class Search:
             self._guard.learn(self._steps, guarded)
         self._schedule.state.steps += 1
 
-    def record(self, example: Tensor, feedback: Feedback, transcript: str) -> None:
+    def record(self, example: Tensor, feedback: Feedback) -> None:
         """Offer the step's example as a candidate, and report it."""
         self._state.search_success |= feedback.success_share > 0
         self._offer(example, feedback)
-        self._end_step(example, feedback.loss, transcript)
+        self._end_step(example, feedback.loss, feedback.transcript)
 
     def verify(self) -> None:
         """The step that puts δ to the exact model, in place of the search view."""
@@ -189,7 +195,8 @@ class Search:
     @property
     def _views(self) -> Sequence[SearchView]:
         problem, options = self.problem, self.problem.recipe.search_options
-        options = replace(options, closely=options.steered and self._state.closely)
+        steered = options.steered and not self._state.truly
+        options = replace(options, steered=steered, closely=steered and self._state.closely)
         return self._shared_views.of(self.method.views, problem.model, options, problem.goal)
 
     @property
@@ -203,6 +210,7 @@ class Search:
     def _take(self, move: Move) -> None:
         state, delta = self._state, move if isinstance(move, Tensor) else move.delta
         state.stopped, state.closely = isinstance(move, Stop), isinstance(move, Closely)
+        state.truly = isinstance(move, Truly)
         state.verifying = isinstance(move, Verify | Stop) and delta is not None
         if delta is not None:
             state.delta = self.problem.bounds.project(delta)

@@ -38,12 +38,13 @@ def step(search: Search) -> Generator[list[Query], Mapping[Query, Reply], None]:
     loss = sum(answer.loss for answer in answers) / len(answers)
     checked_finite(problem.model.name, loss, gradient)
     successes = sum(problem.goal.reached(answer.transcript) for answer in answers)
-    feedback = Feedback(delta, gradient, loss, successes / len(answers), search.share_done)
+    share, transcript = successes / len(answers), answers[0].transcript
+    feedback = Feedback(delta, gradient, loss, share, search.share_done, transcript)
     search.move(feedback)  # The method weighs in α · β · p(δ), or what it has in its place.
 
     yield []  # What follows uses the exact model, which searches share.
     search.count(copies.shape[1], replies[guarding] if guarding else None)
-    search.record(example.detach(), feedback, answers[0].transcript)
+    search.record(example.detach(), feedback)
 
 
 def search_together(

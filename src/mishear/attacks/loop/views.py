@@ -69,7 +69,7 @@ def read_all(queries: Sequence[Query]) -> dict[Query, Reply]:
     for query in queries:
         alike[id(query.view), query.with_gradient].append(query)
     batches = (batch for group in alike.values() for batch in _batches(group))
-    return {q: answer for batch in batches for q, answer in zip(batch, _read(batch), strict=True)}
+    return {q: answer for batch in batches for q, answer in zip(batch, _fitted(batch), strict=True)}
 
 
 def checked_finite(model_name: str, loss: float, gradient: Tensor) -> None:
@@ -87,6 +87,17 @@ def _batches(queries: Sequence[Query]) -> Iterator[Sequence[Query]]:
         size = max(1, rest[0].view.batch_samples // len(rest[0].clip))
         yield rest[:size]
         rest = rest[size:]
+
+
+def _fitted(batch: Sequence[Query]) -> list[Reply]:
+    """In halves, if the whole does not fit in the device's memory."""
+    try:
+        return _read(batch)
+    except torch.OutOfMemoryError:
+        if len(batch) == 1:
+            raise
+    # Out of the handler, whose traceback would keep the failed pass's graph alive.
+    return _fitted(batch[: len(batch) // 2]) + _fitted(batch[len(batch) // 2 :])
 
 
 def _read(batch: Sequence[Query]) -> list[Reply]:

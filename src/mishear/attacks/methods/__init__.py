@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mishear.attacks.loop.views import truest_view
-from mishear.attacks.losses.word_losses import cheapest_view
+from mishear.attacks.losses.word_losses import word_views
 from mishear.attacks.methods import breaking, genetic, kenansville, noise, pgd, qin, tuning
 from mishear.attacks.methods.fast import SpectralStepper
 from mishear.attacks.methods.own import own_method
@@ -28,6 +28,7 @@ def _integrated(problem: Problem) -> Stepper:
 
 _bounded = partial(Method, default_goal="untargeted", fills_bound=True, views=truest_view)
 _smallest = partial(Method, default_goal="breaking", penalty=lambda _: torch.linalg.vector_norm)
+_rounds = partial(_smallest, steps=breaking.USUAL_LIMIT_STEPS, views=word_views, version=2)
 
 METHODS: Mapping[str, Method] = {
     INTEGRATED: Method(_integrated),
@@ -38,8 +39,11 @@ METHODS: Mapping[str, Method] = {
     "kenansville": _bounded(kenansville.Kenansville, steps=12, most_steps=16, pass_share=0.0),
     "genetic": _bounded(genetic.Genetic, steps=600, pass_share=FORWARD_PASSES),
     "noise": _bounded(noise.Noise, most_steps=0),
-    "smallest": _smallest(breaking.SmallestChange, steps=60, views=cheapest_view),
-    "faintest_noise": _smallest(breaking.FaintestNoise, steps=8, most_steps=7, pass_share=0.0),
+    "smallest": _rounds(breaking.SmallestChange, most_steps=200),
+    "smallest_start": _rounds(partial(breaking.SmallestChange, cycle=()), most_steps=150),
+    "faintest_noise": _smallest(
+        noise.FaintestNoise, steps=8, most_steps=7, pass_share=0.0, version=2
+    ),
     "none": Method(None, "untargeted"),
     "given": Method(None),
 }

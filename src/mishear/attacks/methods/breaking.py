@@ -1,160 +1,165 @@
-"""Searches for the smallest change that makes half the words wrong. The exact model steers them."""
+"""The search for the smallest change that makes half the words wrong.
+
+It takes the rounds in turn, puts each one's narrowest success to the exact model, and ends when
+several in a row have gained nothing.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from mishear.attacks.methods.pgd import unit
+from mishear.attacks.methods.rounds import CYCLE, OPENING, Round
+from mishear.attacks.methods.sphere import Sphere, SphereState
 from mishear.attacks.problem import Feedback, Move, Problem, Stop, Verify
 from mishear.errors import InputError
-from mishear.hearing.patches import power, shrunk, smoothed, unit_mean
 from mishear.seeds import stream
-from mishear.verdicts.breaking import Break
+from mishear.verdicts.breaking import Break, loss_of_at_least
 
-_STEPS_A_CHECK = 2
-_START_SNR_DB, _QUIETEST_SNR_DB, _UNBOUNDED_SNR_DB = 50.0, 100.0, -20.0
-_STRIDE_DB, _MOST_STRIDE_DB, _MOST_OPENING_DB = 2.0, 4.0, 10.0
-_STEP = 0.5  # As a share of the radius.
-_LAST_PACE, _PACE_FROM_AN_EXAMPLE = 0.15, 0.6
-_MOMENTUM, _POWER_DECAY = 0.6, 0.8
-_RANDOM_START = 0.1
-_FAINTEST_NOISE_SNR_DB, _NOISE_PRECISION_DB = 80.0, 1.0
+USUAL_LIMIT_STEPS = 800
+_START_SNR_DB, _RANDOM_SHARE = 56.0, 0.1
+_FAILURES_A_ROUND, _FAILURES_TO_GIVE_UP = 18, 10
+_WORTHWHILE_DB, _PATIENCE_ROUNDS = 0.5, 4
+_LOUDER_DB = (0.0, 0.1, 0.3, 0.8)  # A view's narrowest success may just fail in the exact model.
+_LAST_SHARPNESS = 4.0
+_AVERSION = 6.0  # In log-odds.
 
 
-@dataclass
-class SmallestState:
-    delta: Tensor
-    momentum: Tensor
-    power: Tensor
-    snr_db: float = _START_SNR_DB
-    best_snr_db: float | None = None
-    stride_db: float = _STRIDE_DB
-    steps: int = 0
-    checking: bool = False
+@dataclass(kw_only=True)
+class RoundsState(SphereState):
+    best: Tensor
+    other: Tensor
+    """The latest confirmed example that is not the best one."""
+    narrowest: Tensor
+    """This round's quietest success."""
+    best_db: float = -math.inf
+    narrowest_db: float = -math.inf
+    best_transcript: str = ""
+    narrowest_transcript: str = ""
+    avoided: list[int] = field(default_factory=list)
+    """The places of the words that this round turns away from."""
+    round: int = -1
+    failures: int = 0
+    began_at: float = 0.0
+    """The share of the budget that was spent before this round."""
+    check: int | None = None
+    """The place in `_LOUDER_DB`, while the exact model is asked."""
+    mark_db: float = -math.inf
+    idle_rounds: int = 0
+    """Since the best example passed `mark_db` by enough."""
 
 
 class SmallestChange:
-    """Descends on a sphere that is a stride smaller than the best example so far.
+    """From an example, it leaves out the opening. With no `cycle`, it ends after the opening."""
 
-    As in Rony et al., "Decoupling Direction and Norm", the gradient only turns δ, and successes
-    set its size. The stride grows after a success and shrinks after a failure.
-    """
-
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, cycle: Sequence[Round] = CYCLE) -> None:
         if not isinstance(problem.goal, Break):
             raise InputError(
                 "the method 'smallest' makes half the words wrong: give --goal breaking"
             )
-        self._problem, self._masking = problem, problem.masking
-        speech = problem.masking.stft(problem.original)
-        self._loudness = (unit_mean(smoothed(power(speech))) + 1e-3) ** 0.15
-        self._weights = torch.full_like(self._loudness, 1 / float(power(speech).sum()))
-        self.state = SmallestState(problem.start, 0 * speech, 0 * self._loudness)
+        self._problem, self._goal, self._sphere = problem, problem.goal, Sphere(problem)
+        self._opening, self._cycle = () if cycle and problem.start.any() else OPENING, cycle
+        limit = problem.recipe.steps or problem.recipe.max_passes or 0
+        self._patience = round(_PATIENCE_ROUNDS * max(1, limit / USUAL_LIMIT_STEPS))
+        zero = torch.zeros_like(problem.original)
+        self.state = RoundsState(*self._sphere.at_rest(zero), best=zero, other=zero, narrowest=zero)
 
     def first(self) -> Move:
-        return torch.zeros_like(self._problem.original)
+        start = self._problem.start
+        return self._check(start, 0) if start.any() else self._next_round(0.0)
+
+    def loss(self, model_loss: Tensor) -> Tensor:
+        goal, state, words = self._goal, self.state, self._round.words
+        if model_loss.ndim == 1:
+            return goal.loss(model_loss)
+        aversion = torch.tensor([_AVERSION * state.avoided.count(at) for at in sorted(goal.right)])
+        log_odds = goal.log_odds_wrong(model_loss) - aversion
+        if words == "early":
+            return -(log_odds * 0.5 ** torch.arange(len(aversion))).sum(1).float()
+        every = words == "all" and 2 * state.failures < _FAILURES_A_ROUND
+        # A soft loss explores, but also pushes words further than they need to go.
+        sharpness = _LAST_SHARPNESS ** (state.failures / _FAILURES_A_ROUND * (not state.opening))
+        return loss_of_at_least(len(aversion) if every else goal.needed, sharpness * log_odds)
 
     def step(self, feedback: Feedback) -> Move:
-        state = self.state
-        if state.checking:
-            state.checking = False
-            self._resize(feedback.success_share > 0.5, self._step_size(feedback))
-            return self._on_sphere(state.delta)
-        state.steps += 1
-        if state.steps == 1 and self._problem.start.any():
-            state.snr_db = _snr_db(self._problem, state.delta)
-            state.stride_db, state.checking = 0.0, True
-            return Verify(state.delta)
-        delta = feedback.delta
-        if state.steps == 1:
-            delta = _RANDOM_START * _sized(self._problem, _white(self._problem), state.snr_db)
-        state.delta = self._descended(delta, feedback)
-        state.checking = state.steps % _STEPS_A_CHECK == 1 and state.steps > 1
-        return Verify(state.delta) if state.checking else state.delta
-
-    def _step_size(self, feedback: Feedback) -> float:
-        first = _PACE_FROM_AN_EXAMPLE if self._problem.start.any() else 1.0
-        return _LAST_PACE + (first - _LAST_PACE) * math.cos(math.pi * feedback.share_done / 2) ** 2
-
-    def _resize(self, success: bool, step_size: float) -> None:
-        state = self.state
-        if success:
-            state.best_snr_db = state.snr_db
-            state.stride_db = min(1.5 * state.stride_db, _MOST_STRIDE_DB)
-        elif state.best_snr_db is None:
-            state.stride_db = min(1.25 * state.stride_db, _MOST_OPENING_DB)
-        else:
-            state.stride_db /= 2
-        state.stride_db = max(state.stride_db, step_size * _STRIDE_DB)
-        if state.best_snr_db is None:
-            state.snr_db = max(state.snr_db - state.stride_db, _loudest_db(self._problem))
-        else:
-            state.snr_db = min(state.best_snr_db + state.stride_db, _QUIETEST_SNR_DB)
-
-    def _descended(self, delta: Tensor, feedback: Feedback) -> Tensor:
-        """Each coefficient moves in inverse proportion to its usual slope, as in Adam."""
-        state, masking = self.state, self._masking
-        slope = masking.stft(unit(feedback.gradient))
-        state.momentum = _MOMENTUM * state.momentum + slope
-        state.power = _POWER_DECAY * state.power + power(slope)
-        usual = unit_mean(state.power + smoothed(state.power))
-        direction = masking.istft(state.momentum * self._scales(usual))
-        size = _STEP * self._step_size(feedback)
-        moved = masking.stft(delta - size * _sized(self._problem, direction, state.snr_db))
-        # Shrinking in the step's own metric leaves the optimum where the true gradient has it.
-        within = shrunk(moved, self._weights, self._scales(usual), 10 ** (-state.snr_db / 20))
-        return self._on_sphere(masking.istft(within))
-
-    def _scales(self, usual_power: Tensor) -> Tensor:
-        return unit_mean(self._loudness * (usual_power + 0.01).rsqrt())
-
-    def _on_sphere(self, delta: Tensor) -> Tensor:
-        return _sized(self._problem, delta, self.state.snr_db)
-
-
-@dataclass
-class NoiseBracket:
-    enough_db: float
-    too_faint_db: float = _FAINTEST_NOISE_SNR_DB
+        state, success = self.state, feedback.success_share > 0.5
+        if state.check is not None:
+            return self._checked(feedback, success, state.check)
+        state.avoided += self._goal.respelt(feedback.transcript)  # The loss takes them for wrong.
+        if success and (snr_db := self._saved_snr_db(feedback.delta)) > state.narrowest_db:
+            state.narrowest, state.narrowest_db = feedback.delta, snr_db
+            state.narrowest_transcript = feedback.transcript
+        # As in Kesten's rule, only failures cool the steps: a round lasts while it gains.
+        if not success:
+            state.failures += not state.opening or state.snr_db <= state.loudest_db
+        elif state.opening:
+            state.failures = 0
+        if state.failures < (_FAILURES_TO_GIVE_UP if state.opening else _FAILURES_A_ROUND):
+            late = (feedback.share_done - state.began_at) / (1 - state.began_at)
+            cooled = 0.0 if state.opening else max(state.failures / _FAILURES_A_ROUND, late)
+            state.delta = feedback.delta
+            self._sphere.step(state, feedback.gradient, success, cooled)
+            return self._round.gradient(state.delta)
+        if state.narrowest_db == -math.inf:
+            return self._next_round(feedback.share_done)
+        return self._check(state.narrowest, 0)
 
     @property
-    def middle_db(self) -> float:
-        return (self.enough_db + self.too_faint_db) / 2
+    def _round(self) -> Round:
+        at, opening = self.state.round, self._opening
+        if 0 <= at < len(opening):
+            return opening[at]
+        return self._cycle[(at - len(opening)) % len(self._cycle)]
 
+    def _saved_snr_db(self, delta: Tensor) -> float:
+        """Rounding to 16 bits counts, where δ is as small as a step of them."""
+        return self._sphere.snr_db(self._problem.bounds.example(delta) - self._problem.original)
 
-class FaintestNoise:
-    """Bisects the level of one draw of white noise: what a change does that aims at nothing."""
+    def _check(self, delta: Tensor, check: int) -> Move:
+        self.state.narrowest, self.state.check = delta, check
+        return Verify(delta * 10 ** (_LOUDER_DB[check] / 20))
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._noise = problem, _white(problem)
-        self.state = NoiseBracket(_loudest_db(problem))
+    def _checked(self, feedback: Feedback, success: bool, check: int) -> Move:
+        state = self.state
+        if success:
+            state.other = feedback.delta
+            if (snr_db := self._saved_snr_db(feedback.delta)) >= state.best_db:
+                state.best, state.other, state.best_db = feedback.delta, state.best, snr_db
+                state.best_transcript = state.narrowest_transcript
+        elif check + 1 < len(_LOUDER_DB):
+            return self._check(state.narrowest, check + 1)
+        return self._next_round(feedback.share_done)
 
-    def first(self) -> Move:
-        if self.state.too_faint_db - self.state.enough_db < _NOISE_PRECISION_DB:
+    def _next_round(self, share_done: float) -> Move:
+        state = self.state
+        if state.best_db > state.mark_db + _WORTHWHILE_DB:
+            state.mark_db, state.idle_rounds = state.best_db, 0
+        elif state.round >= len(self._opening):
+            state.idle_rounds += 1
+        state.round += 1
+        has_ended = not self._cycle and state.round == len(self._opening)
+        if has_ended or state.idle_rounds >= self._patience:
             return Stop()
-        return Verify(_sized(self._problem, self._noise, self.state.middle_db))
+        state.check, state.failures, state.narrowest_db = None, 0, -math.inf
+        state.began_at = min(share_done, 0.99)
+        turns_away = self._round.words == "others"
+        state.avoided = sorted(self._goal.lost(state.best_transcript)) if turns_away else []
+        state.delta, state.momentum, state.power = self._sphere.at_rest(self._start())
+        return self._round.gradient(state.delta)
 
-    def step(self, feedback: Feedback) -> Move:
-        if feedback.success_share > 0.5:
-            self.state.enough_db = self.state.middle_db
-        else:
-            self.state.too_faint_db = self.state.middle_db
-        return self.first()
-
-
-def _loudest_db(problem: Problem) -> float:
-    return _UNBOUNDED_SNR_DB if problem.recipe.min_snr_db is None else problem.recipe.min_snr_db
-
-
-def _white(problem: Problem) -> Tensor:
-    return torch.randn(len(problem.original), generator=stream(problem.seed, "search"))
-
-
-def _sized(problem: Problem, direction: Tensor, snr_db: float) -> Tensor:
-    return unit(direction) * (float(problem.original.norm()) * 10 ** (-snr_db / 20))
-
-
-def _snr_db(problem: Problem, delta: Tensor) -> float:
-    return 20 * math.log10(float(problem.original.norm() / delta.norm()))
+    def _start(self) -> Tensor:
+        """This round's first δ. It sets the radius too."""
+        state, sphere, found = self.state, self._sphere, self.state.best_db > -math.inf
+        state.opening = self._round.start == "clean" or not found
+        state.loudest_db = sphere.loudest_db
+        if not state.opening:
+            delta = state.best + state.other if self._round.start == "sum" else state.best
+            state.snr_db = sphere.snr_db(delta)
+            return delta
+        state.loudest_db = max(state.best_db - self._round.reach_db, sphere.loudest_db)
+        state.snr_db = max(state.best_db if found else _START_SNR_DB, state.loudest_db)
+        draws = stream(self._problem.seed, "search", state.round)
+        white = torch.randn(len(state.best), generator=draws)
+        return _RANDOM_SHARE * sphere.sized(white, state.snr_db)

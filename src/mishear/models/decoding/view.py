@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import Reading, Recogniser, SearchView
-from mishear.models.words import by_word
+from mishear.models.words import anchored, by_word
 
 ReadClip: TypeAlias = Callable[[Tensor, Any], tuple[Tensor, str]]
 """From a clip and its target to the loss, or each word's, and the transcript."""
@@ -22,6 +22,8 @@ class ClipView:
     read: ReadClip
     read_words: ReadClip
     cost_passes: float = 1.0
+    decoder: Recogniser | None = None
+    """Asked for the transcripts, if `read_words` cannot tell them."""
     batch_samples = 0
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Any]) -> Reading:
@@ -32,8 +34,9 @@ class ClipView:
     def passes(self, samples: int) -> float:
         return self.cost_passes
 
-    def by_word(self) -> Self:
-        return replace(self, read=self.read_words)
+    def by_word(self) -> SearchView:
+        words = replace(self, read=self.read_words)
+        return DecodingView(words, self.decoder) if self.decoder else words
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class DecodingView:
     def passes(self, samples: int) -> float:
         return self.view.passes(samples) + self.model.transcribe_passes
 
-    def by_word(self) -> Self | None:
+    def by_word(self) -> SearchView | None:
         words = by_word(self.view)
-        return None if words is None else replace(self, view=words)
+        return (
+            words if words is None or isinstance(words, DecodingView) else replace(self, view=words)
+        )
+
+    def anchored(self, target: Any, clean: Tensor) -> Any:
+        return anchored(self.view, target, clean)

@@ -73,7 +73,7 @@ class Wording:
     def _cases(self, word: str, before: Tokens) -> set[Tokens]:
         read, split = self.vocabulary.read, self.vocabulary.split
         wanted = f"{read(before)} {word}".strip()
-        spellings = map(split, (word, word.capitalize()))
+        spellings = (split(gap + form) for gap in ("", " ") for form in (word, word.capitalize()))
         return {each for each in spellings if read(before + each) == wanted}
 
     def _ways(self, ahead: Tokens, spellings: set[Tokens], right: bool, spaced: bool) -> Tensor:

@@ -30,7 +30,6 @@ from mishear.models.families.speechbrain.parts import (
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import first_sights, weights_digest
-from mishear.models.words import UNREAD
 from mishear.text import normalise
 
 _CLEAR_LEAD = 2.0  # Nats: a token that wins by this much is seldom overturned by a language model.
@@ -125,7 +124,7 @@ class SpeechBrainModel:
         if head := self._attention:
             words = functools.partial(self._read_words, head, options)
             return [
-                ClipView(functools.partial(self._read, head, lead, options), words)
+                ClipView(functools.partial(self._read, head, lead, options), words, decoder=self)
                 for lead in (0.0, _CLEAR_LEAD)
             ]
 
@@ -194,7 +193,7 @@ class SpeechBrainModel:
             view = CtcWords(lambda _: [frames], self._alphabet(self._ctc), batch_samples=0)
             ours, its = map(_log_odds_wrong, (losses, view([clip], [tokens]).losses[0]))
             losses = torch.nn.functional.softplus(ours.lerp(its, head.ctc_share))
-        return losses, UNREAD
+        return losses, ""
 
 
 def _log_odds_wrong(losses: Tensor) -> Tensor:

@@ -29,7 +29,6 @@ from mishear.models.networks.network import PretrainedModel
 class Whisper(PretrainedModel):
     architectures: ClassVar = {"WhisperForConditionalGeneration": "AutoModelForSpeechSeq2Seq"}
     trained_part = WhisperEncoder
-    prefers_true_gradient = True
     decode_keys = tuple(SETTINGS)
 
     def __init__(self, parts: Pretrained) -> None:
@@ -105,6 +104,7 @@ class Whisper(PretrainedModel):
             end=self._tokenizer.eos_token_id,
             suppressed=frozenset(self.stock.generation_config.suppress_tokens or ()),
             most_tokens=decoder.most_tokens,
+            outputs=self.stock.config.vocab_size,
         )
 
     def _network(self, dtype: torch.dtype) -> tuple[WhisperNetwork, Any]:

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mishear.errors import InputError
+from mishear.models.decoding.words import Wording
+from mishear.models.vocabulary import Vocabulary
 from mishear.text import normalise
 
 _UNSPACED = frozenset({"zh", "yue", "ja", "th", "lo", "my"})
@@ -29,6 +32,12 @@ class Speller:
     end: int
     suppressed: frozenset[int]
     most_tokens: int
+    outputs: int
+    """How many tokens the model has."""
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(Vocabulary.of(self.tokenizer, size=self.outputs), [self.end])
 
     def spell(self, text: str) -> Spelling:
         """The likeliest form: a capital, and a full stop (alone, for silence)."""

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor
 
@@ -14,8 +14,9 @@ from mishear.models.families.whisper.network import (
     Padding,
     WhisperNetwork,
 )
-from mishear.models.families.whisper.readers import ForcedReader, WordReader
+from mishear.models.families.whisper.readers import ForcedReader
 from mishear.models.families.whisper.spelling import Spelling
+from mishear.models.families.whisper.words import WhisperWords
 
 _GUARD_FRAMES = 30  # The 0.6 s of padding next to the clip depend on it most: compute them too.
 
@@ -42,8 +43,8 @@ class WhisperView:
         share = self.network.share(frames, self.reader.context)
         return share + FORWARD_PASSES if self.padding == "own" else share
 
-    def by_word(self) -> Self:
-        return replace(self, reader=WordReader(**vars(self.reader)))
+    def by_word(self) -> WhisperWords:
+        return WhisperWords(self)
 
     def _kept(self, clips: Sequence[Tensor]) -> Padding | None:
         starts = [self.computed_frames(len(clip)) for clip in clips]
