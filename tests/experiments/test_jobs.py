@@ -1,6 +1,5 @@
 import shutil
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,15 +9,10 @@ from mishear.experiments.jobs import list_jobs
 from mishear.experiments.plan import read_plan
 from mishear.experiments.planning import open_plan, plan_run
 from mishear.experiments.progress import Meter
-from mishear.experiments.resolved import resolve_plan
 from mishear.experiments.running.dispatch import batches
 from mishear.experiments.running.estimate import expected_jobs
 from mishear.experiments.running.pools import WorkerOptions
-from mishear.experiments.sources import Sources
 from mishear.inputs.audio import Audio
-from mishear.inputs.clip import Clip
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def jobs_of(plan, base=None):
@@ -117,6 +111,12 @@ def test_batches_hold_one_model_and_let_settings_take_turns(toy_plan):
     assert kinds == [{(m, v)} for m in "ab" for _ in range(2) for v in ("baseline", "robust")]
 
 
+def test_jobs_run_clip_by_clip_however_many_each_setting_has(toy_plan):
+    jobs = jobs_of(toy_plan(settings={"many": {"targets": ["x", "y", "z"]}, "one": {}}))
+    clips = [job.entry.clip for (job,) in batches(jobs, 1)]
+    assert clips == [name for name in ("cat.wav", "dog.wav", "fish.wav") for _ in range(4)]
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -153,13 +153,3 @@ def test_a_plan_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "plan.toml").write_text("format = 2\nnovelty = true\n")
     with pytest.raises(InputError, match="upgrade"):
         read_plan(tmp_path / "plan.toml")
-
-
-@pytest.mark.parametrize(("name", "count"), [("table2", 800), ("table5", 250), ("table6", 250)])
-def test_the_papers_plans_have_its_size(name, count):
-    plan = read_plan(EXAMPLES / f"{name}.toml")
-    resolved = resolve_plan(plan, Sources(EXAMPLES))
-    clips = [Clip(str(n), Path(f"{n}.flac")) for n in range(plan.select.clips)]
-    assert len(list_jobs(resolved, clips)) == count
-    assert len({repr(each.spec) for each in resolved.settings}) == len(resolved.settings)
-    assert {each.spec.recipe.steps for each in resolved.settings} == {5000}

@@ -188,6 +188,18 @@ def test_an_estimate_counts_what_is_left_and_writes_nothing(toy_plan, tmp_path):
     assert (later.jobs, later.done, later.to_run) == (9, 3, 6)
 
 
+def test_an_estimate_transcribes_nothing(toy_plan, tmp_path, monkeypatch):
+    (tmp_path / "clips.csv").write_text("audio,text\nclips/cat.wav,no\nclips/dog.wav,a dog\n")
+    plan = toy_plan(data=str(tmp_path / "clips.csv"), select={"correct": True})
+    read = []
+    with monkeypatch.context() as patch:
+        patch.setattr(type(toy.model()), "transcribe", lambda _, clip: read.append(clip) or "")
+        cost = estimate_plan(plan, tmp_path / "run")
+    assert (read, cost.jobs) == ([], 2) and cost.hours > 0
+    run_plan(plan, tmp_path / "run")
+    assert estimate_plan(plan, tmp_path / "run").selection["misread"] == 1
+
+
 def test_an_estimate_has_each_methods_cost_and_counts_unusable_clips(toy_plan, one_clip, tmp_path):
     (one_clip.parent / "bad.wav").write_text("not audio")
     (one_clip.parent / "long.wav").write_bytes(mishear.Audio(np.ones(121_000), 1000).wav_bytes())

@@ -17,7 +17,8 @@ def register(app: typer.Typer) -> None:
 
 def report(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A run, an audit, a study or recordings.")
+        Path,
+        typer.Argument(metavar="DIR", help="A run, audit, reproduction, study or recordings."),
     ],
     audio_examples: Annotated[
         int | None,
@@ -33,6 +34,7 @@ def report(
 ) -> None:
     """Write DIR/report.html, DIR/results.csv and the tables in DIR/tables."""
     from mishear.report.run import AUDIO_EXAMPLES, write_report
+    from mishear.reproducing.notes import RUN, earlier_notes
 
     with progress_bar() as show:
         page = write_report(
@@ -41,7 +43,8 @@ def report(
             studies=studies or (),
             progress=lambda done, total: show(RunProgress("examples", done, total)),
         )
-    written = {"report": page, "results": folder / "results.csv", "tables": folder / "tables"}
+    results = (folder / RUN if earlier_notes(folder) else folder) / "results.csv"
+    written = {"report": page, "results": results, "tables": folder / "tables"}
     if as_json:
         print_json({name: str(path) for name, path in written.items()})
     else:

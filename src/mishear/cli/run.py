@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mishear.cli import options
-from mishear.cli.output import note, print_json
-from mishear.cli.run_output import print_cost, print_summary, summarise
+from mishear.cli.output import note, print_json, say
+from mishear.cli.run_output import cost_lines, print_summary, summarise
 from mishear.cli.watch import progress_bar
 from mishear.errors import InputError
 from mishear.models.decoding.settings import parse_decode
@@ -27,6 +27,9 @@ Batch = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler.")
 ]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Count the jobs and estimate hours; write nothing.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -42,9 +45,7 @@ def run(
     jobs: Jobs = 1,
     batch: Batch = None,
     scheduler: Scheduler = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count the jobs and estimate hours; write nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     data: Annotated[Path | None, typer.Option(help="A data set in place of the plan's.")] = None,
     model: Annotated[
         list[str] | None,
@@ -73,8 +74,7 @@ def run(
     if output is None and not dry_run:
         raise InputError("give the run's folder with -o DIR")
     plan = _with_flags(read_plan(plan_file), context.params)
-    # When a scheduler dies, Dask's client logs tracebacks beside the one line that says so.
-    logging.getLogger("distributed.client").disabled = True
+    quieten_dask()
     keywords: dict[str, Any] = {
         "base": plan_file.parent,
         "jobs": jobs,
@@ -90,7 +90,7 @@ def run(
         if json:
             print_json(asdict(cost))
         else:
-            print_cost(cost)
+            say(*cost_lines(cost))
         return
 
     from mishear.experiments.runner import run_plan
@@ -112,6 +112,11 @@ def run(
     if summary["warning"]:
         note(summary["warning"])
     raise typer.Exit(1 if summary["failed"] else 0)
+
+
+def quieten_dask() -> None:
+    """When a scheduler dies, Dask's client logs tracebacks beside the one line that says so."""
+    logging.getLogger("distributed.client").disabled = True
 
 
 def _with_flags(plan: "Plan", flags: dict[str, Any]) -> "Plan":

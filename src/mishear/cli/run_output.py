@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,20 +52,21 @@ def print_summary(summary: dict[str, Any]) -> None:
     say(f"Results: {summary['results']}", f"Report: {summary['report']}")
 
 
-def print_cost(cost: "RunCost") -> None:
+def cost_lines(cost: "RunCost") -> Iterator[str]:
     from mishear.experiments.selection import describe_counts
 
-    say(f"Clips: {describe_counts(cost.selection)}")
-    say(f"{cost.jobs} jobs: {cost.done} done, {cost.to_run} to run")
+    yield f"Clips: {describe_counts(cost.selection)}"
+    yield f"{cost.jobs} jobs: {cost.done} done, {cost.to_run} to run"
     if cost.to_skip:
-        say(f"Unusable clips: {cost.unusable_clips:,}. Jobs that will be skipped: {cost.to_skip:,}")
+        skipped = f"Jobs that will be skipped: {cost.to_skip:,}"
+        yield f"Unusable clips: {cost.unusable_clips:,}. {skipped}"
     workers = "1 worker" if cost.workers == 1 else f"{cost.workers} workers"
     hours = f"{cost.hours:,.{1 if cost.hours >= 1 else 3}f} hours"
     if math.isnan(cost.hours):
         hours = "the model refused the clips that were to be timed"
-    say(f"About {cost.passes:,.0f} passes on {workers}: {hours}")
+    yield f"About {cost.passes:,.0f} passes on {workers}: {hours}"
     if len(cost.passes_by_setting) > 1:
-        say(*(f"  {name}: {count:,}" for name, count in cost.passes_by_setting.items()))
+        yield from (f"  {name}: {count:,}" for name, count in cost.passes_by_setting.items())
 
 
 def _nothing_measured(statuses: dict[str, int]) -> str:

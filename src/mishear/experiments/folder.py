@@ -107,12 +107,14 @@ class RunFolder:
         conditions: Mapping[str, str],
         entries: Sequence[object],
         selection: Mapping[str, int],
+        speakers: Mapping[str, str] | None = None,
     ) -> None:
         index = {
             "format": INDEX_FORMAT,
             "plan": dict(plan),
             "conditions": dict(conditions),
             "selection": dict(selection),
+            "speakers": speakers,
             "jobs": [vars(entry) for entry in entries],
         }
         earlier = (read_stored(self.index, INDEX_FORMAT) or index)["format"]

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from mishear.errors import InputError
 from mishear.experiments.folder import FORMAT, RunFolder, read_stored
@@ -17,6 +18,7 @@ from mishear.experiments.running.pools import LocalWorkers, WorkerOptions, Worke
 from mishear.experiments.running.worker import transcribe, warm_up
 from mishear.experiments.selection import select_clips
 from mishear.experiments.sources import Sources, load_as_planned, short_id
+from mishear.experiments.store import Entry
 from mishear.inputs.census import take_census
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
@@ -43,6 +45,9 @@ class PlannedRun:
     batch_size: int
     """One that suits the workers' devices."""
 
+    def narrowed(self, only: Callable[[Entry], bool] | None) -> Self:
+        return replace(self, jobs=[job for job in self.jobs if not only or only(job.entry)])
+
 
 @contextmanager
 def open_plan(
@@ -62,7 +67,10 @@ def open_plan(
 def plan_run(
     opened: OpenPlan, options: WorkerOptions, folder: RunFolder | None, meter: Meter, *, keep: bool
 ) -> Iterator[PlannedRun]:
-    """Start the workers and list the jobs. The folder is read; with `keep` it is added to."""
+    """Start the workers and list the jobs. The folder is read; with `keep` it is added to.
+
+    Without `keep` nothing is transcribed: a clip that no run has read is taken as read correctly.
+    """
     resolved, plan = opened.resolved, opened.resolved.plan
     most = count_jobs(resolved, opened.clips if plan.select == Selection() else opened.clips[:1])
     with closing(
@@ -126,7 +134,7 @@ def _reader(
         return short_id(model=model_id, clip=samples(clip).digest)
 
     def read(drawn: Sequence[Clip]) -> list[list[str | None]]:
-        for model_id, model in models.items():
+        for model_id, model in models.items() if keep else ():
             unread = [clip for clip in drawn if key(model_id, clip) not in known]
             size = max(1, min(_CLIPS_A_CALL, len(unread) // workers.capacity()))
             parts = [unread[start : start + size] for start in range(0, len(unread), size)]
@@ -138,8 +146,9 @@ def _reader(
                 keys = (key(model_id, clip) for clip in parts[index])
                 known.update(zip(keys, texts, strict=True))
                 meter.read(len(texts))
-            if folder and keep and unread:
+            if folder and unread:
                 write_atomically(folder.transcripts, strict_json(stored))
-        return [[known[key(model_id, clip)] for model_id in models] for clip in drawn]
+        asked = ([key(model_id, clip) for model_id in models] for clip in drawn)
+        return [[known[each] for each in keys if each in known] for keys in asked]
 
     return read

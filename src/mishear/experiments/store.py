@@ -69,6 +69,8 @@ class Run:
     """How many clips were listed, chosen, and passed over for each reason."""
     entries: tuple[Entry, ...]
     format: int = INDEX_FORMAT
+    speakers: dict[str, str] | None = None
+    """By the clip's name, where the data set gives one. None if the run did not store them."""
 
     def jobs(self) -> Iterator[Job]:
         """The current jobs in the plan's order, read one at a time so that memory stays small."""
@@ -108,7 +110,7 @@ def read_run(folder: str | os.PathLike[str]) -> Run:
             Entry(**{**job, "conditions": tuple(job["conditions"])}) for job in index["jobs"]
         )
         tables = index["plan"], index["conditions"], index["selection"]
-        return Run(Path(folder), *tables, entries, index["format"])
+        return Run(Path(folder), *tables, entries, index["format"], index.get("speakers"))
     except (KeyError, TypeError) as error:
         raise DamagedIndex(
             f"{path} is damaged: run the same plan or audit into {folder} again, "

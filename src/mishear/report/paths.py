@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
 
 _ROOT = r"(?:[A-Za-z]:[\\/]+|\\\\+|(?:~|\.\.)?/)"
 _WORD = r'[^\\/:"\s]+'
@@ -15,6 +16,12 @@ _SEPARATOR = re.compile(r"[\\/]+")
 def without_paths(text: str) -> str:
     """`text` with each path from the root, the home or the parent folder cut to its last name."""
     return _FOLDERS.sub(_after_folders, text)
+
+
+def last_name(model: str) -> str:
+    """A model's folder without those above it, and so for an ensemble. A hub's name stays whole."""
+    members = model.split(" + ")
+    return " + ".join(PureWindowsPath(m).name if re.match(_ROOT, m) else m for m in members)
 
 
 def short_names(names: Iterable[str]) -> dict[str, str]:

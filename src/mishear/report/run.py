@@ -4,13 +4,12 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from mishear.errors import InputError
 from mishear.experiments.folder import RunFolder
 from mishear.experiments.store import Run, read_run
-from mishear.experiments.tables import Table, csv_text
+from mishear.experiments.tables import csv_text
 from mishear.overair.store import read_plays
 from mishear.report import air, audit, study, summaries
 from mishear.report.cautions import run_cautions
@@ -18,9 +17,11 @@ from mishear.report.curves import success_plots
 from mishear.report.differences import differences_table
 from mishear.report.examples import against_speech, examples_section
 from mishear.report.flatten import FIRST_COLUMNS, Row, as_shown, job_rows
-from mishear.report.page import Caution, Section, Tile, Tiles, encodable, render
-from mishear.report.paths import without_paths
+from mishear.report.page import Caution, Section, Tile, Tiles, encodable
 from mishear.report.provenance import Provenance
+from mishear.report.reproduction import write_reproduction
+from mishear.report.written import PAGE, write_page
+from mishear.reproducing.notes import RUN, earlier_notes
 from mishear.storage.files import check_writable, write_atomically
 from mishear.study import answers
 from mishear.study.analysis import Findings, analyse_study
@@ -28,8 +29,7 @@ from mishear.study.folder import INDEX as STUDY_INDEX
 from mishear.study.store import DATABASE
 
 AUDIO_EXAMPLES = 16
-_PAGE, _RESULTS = "report.html", "results.csv"
-_MARK = "Written by mishear report"
+_RESULTS = "results.csv"
 
 
 def write_report(
@@ -39,7 +39,7 @@ def write_report(
     studies: Sequence[str | os.PathLike[str]] = (),
     progress: Callable[[int, int], None] | None = None,
 ) -> Path:
-    """Report on a run, an audit, a study or a folder of recordings; return the page's path.
+    """Report on a run, an audit, a reproduction, a study or recordings; return the page's path.
 
     A run's page also shows `studies`, and any study whose folder lies in the run's.
     `progress` is told how many examples have been embedded, and of how many.
@@ -47,10 +47,14 @@ def write_report(
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")
-    check_writable(folder / _PAGE, force=True)
+    check_writable(folder / PAGE, force=True)
     if RunFolder(folder).index.exists():
         heard = _study_sections(folder, studies)
         return _write_run(read_run(folder), heard, audio_examples, progress)
+    if earlier_notes(folder):
+        write_report(folder / RUN, audio_examples=0, studies=studies)
+        write_reproduction(folder, audio_examples, progress)
+        return folder / PAGE
     if studies:
         raise InputError(f"{folder} is not a run, so no study can be added to its report")
     if (folder / STUDY_INDEX).exists():
@@ -59,14 +63,14 @@ def write_report(
     if not plays:
         raise InputError(f"{folder} holds no run, audit, study or recordings to report on")
     _write_csv(folder / _RESULTS, air.play_rows(plays))
-    return _write_page(folder, [Section("Over the air", air.tables(plays))])
+    return write_page(folder, [Section("Over the air", air.tables(plays))])
 
 
 def write_study_report(folder: Path, findings: Findings) -> Path:
     _write_csv(folder / _RESULTS, findings.rows, answers.COLUMNS)
     if findings.rows:  # They are as private as the database that they came from.
         shutil.copymode(folder / DATABASE, folder / _RESULTS)
-    return _write_page(folder, [study.section(findings)])
+    return write_page(folder, [study.section(findings)])
 
 
 def _write_run(
@@ -95,7 +99,7 @@ def _write_run(
         examples_section(run, listed, audio_examples, progress),
         provenance.section(run),
     ]
-    return _write_page(run.folder, [section for section in sections if section.blocks])
+    return write_page(run.folder, [section for section in sections if section.blocks])
 
 
 def _result_sections(rows: Sequence[Row], played: Sequence[Row]) -> list[Section]:
@@ -139,31 +143,3 @@ def _tiles(rows: Sequence[Row]) -> Tiles:
 def _write_csv(path: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
     # With the byte order mark, Excel reads the file as UTF-8.
     write_atomically(path, encodable(csv_text(rows, first)).encode("utf-8-sig"))
-
-
-def _write_page(folder: Path, sections: Sequence[Section]) -> Path:
-    blocks = [block for section in sections for block in section.blocks]
-    _write_tables(folder / "tables", [_public(each) for each in blocks if isinstance(each, Table)])
-    write_atomically(folder / _PAGE, render(f"Report on {folder.resolve().name}", sections))
-    return folder / _PAGE
-
-
-def _public(table: Table) -> Table:
-    header, *rows = (
-        [without_paths(item) if isinstance(item, str) else item for item in row]
-        for row in (table.header, *table.rows)
-    )
-    title, caption = without_paths(table.title), without_paths(table.caption)
-    return replace(table, title=title, header=[*map(str, header)], rows=rows, caption=caption)
-
-
-def _write_tables(folder: Path, tables: Sequence[Table]) -> None:
-    folder.mkdir(exist_ok=True)
-    texts = {f"{table.name}.md": f"<!-- {_MARK} -->\n\n{table.markdown()}" for table in tables}
-    texts |= {f"{table.name}.tex": f"% {_MARK}\n{table.latex()}" for table in tables}
-    for name, text in texts.items():
-        write_atomically(folder / name, encodable(text))
-    # A table of an earlier plan would pass for a current one. Users' own files bear no mark.
-    for path in (*folder.glob("*.md"), *folder.glob("*.tex")):
-        if path.name not in texts and _MARK.encode() in path.read_bytes().partition(b"\n")[0]:
-            path.unlink()

@@ -1,6 +1,5 @@
 """Keeping workers busy with a plan's unfinished jobs, whatever happens to either."""
 
-import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -120,15 +119,17 @@ class Dispatcher:
 def batches(jobs: Sequence[PlannedJob], size: int) -> Iterator[Batch]:
     """Jobs of one model, and where possible of one setting and variant, so that they end together.
 
-    Settings take turns, so that the tables of an unfinished run are filled evenly.
+    They keep to the plan's order, clip by clip, so that an unfinished run is balanced.
     """
     by_model: dict[str, dict[tuple[str, str], Batch]] = {}
     for job in jobs:
         groups = by_model.setdefault(job.entry.model, {})
         groups.setdefault((job.entry.setting, job.entry.variant), []).append(job)
+    places = {job.entry.id: place for place, job in enumerate(jobs)}
     for groups in by_model.values():
-        rounds = itertools.zip_longest(*(_chunks(group, size) for group in groups.values()))
-        yield from _chunks([job for turn in rounds for chunk in turn for job in chunk or ()], size)
+        chunks = [chunk for group in groups.values() for chunk in _chunks(group, size)]
+        chunks.sort(key=lambda chunk: (len(chunk) < size, places[chunk[0].entry.id]))
+        yield from _chunks([job for chunk in chunks for job in chunk], size)
 
 
 def _chunks(jobs: Batch, size: int) -> list[Batch]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from mishear.attacks.api import run_alone
 from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import prepare
+from mishear.attacks.problem import Progress
 from mishear.attacks.resolve import expected_passes
 from mishear.errors import InputError
 from mishear.experiments.claim import check_folder
@@ -30,6 +31,10 @@ from mishear.models.base import FORWARD_PASSES
 
 _TIMED_STEPS = 3
 _CLIPS_TRIED = 5
+
+
+class _Timed(Exception):
+    """Ends a timed search before its verdict."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,12 @@ def estimate_plan(
     device: str | None = None,
     trust: bool = False,
     progress: Callable[[RunProgress], None] | None = None,
+    only: Callable[[Entry], bool] | None = None,
 ) -> RunCost:
-    """Count what `run_plan` would do with the same arguments, and time it. Nothing is written."""
+    """Count what `run_plan` would do with the same arguments, and time it.
+
+    Nothing is written, and nothing is transcribed.
+    """
     options = WorkerOptions(jobs, scheduler, device, trust)
     store = None if folder is None else RunFolder(Path(folder))
     if store:
@@ -69,7 +78,7 @@ def estimate_plan(
         open_plan(plan, base) as opened,
         plan_run(opened, options, store, Meter(progress), keep=False) as planned,
     ):
-        return _cost(planned, store)
+        return run_cost(planned.narrowed(only), store)
 
 
 def expected_jobs(
@@ -92,7 +101,8 @@ def expected_jobs(
         ]
 
 
-def _cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
+def run_cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
+    """Of the jobs that the folder lacks."""
     sources, total = planned.resolved.sources, len(planned.jobs)
     unfinished = [job for job in planned.jobs if not (store and is_finished(job, store))]
     unusable = [job for job in unfinished if not _is_usable(job, sources)]
@@ -162,11 +172,16 @@ def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]
     attack = worker.attack(setting)
     spec = attack.spec.changed({**brief, "target": None})
     marks: list[tuple[float, float]] = []
-    callbacks = Callbacks(progress=lambda step: marks.append((time.perf_counter(), step.passes)))
+
+    def mark(step: Progress) -> None:
+        marks.append((time.perf_counter(), step.passes))
+        if len(marks) > _TIMED_STEPS:
+            raise _Timed
+
     for audio in clips:
         marks.clear()
-        with suppress(InputError):
-            run_alone(prepare(attack.model, audio, spec), callbacks)
+        with suppress(InputError, _Timed):
+            run_alone(prepare(attack.model, audio, spec), Callbacks(progress=mark))
         if len(marks) > 1:  # The first step is slow, and is left out.
             (began, before), (ended, after) = marks[0], marks[-1]
             return (ended - began) / (after - before) / audio.duration_s
