@@ -188,6 +188,13 @@ def test_an_estimate_counts_what_is_left_and_writes_nothing(toy_plan, tmp_path):
     assert (later.jobs, later.done, later.to_run) == (9, 3, 6)
 
 
+def test_an_estimate_knows_what_a_models_step_costs(toy_plan, one_clip, monkeypatch):
+    monkeypatch.setattr("mishear.models.families.ctc.model.CtcView.passes", lambda *_: 0.25)
+    settings = {"steps": {}, "passes": {"max_passes": 100}}
+    cost = estimate_plan(toy_plan(steps=1000, settings=settings))
+    assert cost.passes_by_setting == {"steps": 250, "passes": 100}
+
+
 def test_an_estimate_transcribes_nothing(toy_plan, tmp_path, monkeypatch):
     (tmp_path / "clips.csv").write_text("audio,text\nclips/cat.wav,no\nclips/dog.wav,a dog\n")
     plan = toy_plan(data=str(tmp_path / "clips.csv"), select={"correct": True})

@@ -58,18 +58,22 @@ def reproduce(
     language: options.Language = None,
     decode: options.Decode = None,
     recipe: Annotated[str, typer.Option(help="fast, paper or FILE.toml.")] = "fast",
-    max_passes: Annotated[
-        float | None,
-        typer.Option(min=1, metavar="N", help="Each job's budget.", show_default="fast: 300"),
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Of each search.", show_default="300 with fast"),
     ] = None,
-    room_passes: Annotated[
-        float | None,
+    room_steps: Annotated[
+        int | None,
         typer.Option(
             min=1,
             metavar="N",
-            help="That of the searches through rooms.",
-            show_default="--max-passes; fast: 600",
+            help="Of each search through rooms.",
+            show_default="--steps, or 600 with fast",
         ),
+    ] = None,
+    max_passes: Annotated[
+        float | None,
+        typer.Option(min=1, metavar="N", help="A budget in passes, in place of the default steps."),
     ] = None,
     rooms: Annotated[
         str | None,
@@ -107,7 +111,7 @@ def reproduce(
     if output is None and not dry_run:
         raise InputError("give the folder to write with -o DIR")
     keys = _plan_keys(context.params)
-    request = Request(keys, tables or (), claims or (), room_passes, rooms, room, about)
+    request = Request(keys, tables or (), claims or (), room_steps, rooms, room, about)
     workers: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "device": device}
     workers["trust"] = trust_model
     quieten_dask()
@@ -139,7 +143,7 @@ def _plan_keys(flags: dict[str, Any]) -> dict[str, Any]:
         **given("revision", "language"),
     }
     return {
-        **given("max_passes", "trials", "seed"),
+        **given("steps", "max_passes", "trials", "seed"),
         **{key: _located(name) for key, name in given("recipe", "guard", "witness").items()},
         "data": str(flags["data"]),
         "select": given("clips", "max_s"),

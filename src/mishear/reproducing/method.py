@@ -45,7 +45,7 @@ def command(run: Run, notes: Notes) -> str:
         "decode": (f"{key}={value}" for key, value in model["decode"].items()),
         "recipe": [last_name(plan["recipe"])],
         **{key: [select[key]] for key in ("clips", "max_s")},
-        **{flag: [passes] for flag, passes in _budgets(run).items()},
+        **{flag: [limit] for flag, limit in _budgets(run).items()},
         **{key: [plan[key]] for key in ("trials", "seed")},
         **{key: [last_name(plan[key])] for key in ("guard", "witness") if plan[key] != "auto"},
         "rooms": ["ROOMS" if notes.office.measured else None],
@@ -74,20 +74,20 @@ def _clips(run: Run, jobs: Sequence[Job]) -> str:
 
 
 def _search(run: Run) -> str:
-    kinds = {"max_passes": "without rooms", "room_passes": "through rooms"}
-    limits = (f"{n:,.0f} passes {kinds[flag]}" for flag, n in _budgets(run).items() if n)
-    budget = " and ".join(limits)
+    units = {"steps": "steps without rooms", "room_steps": "steps through rooms"}
+    limits = [f"{n:,.0f} {units.get(flag, 'passes')}" for flag, n in _budgets(run).items() if n]
     recipe = f"The recipe “{last_name(run.plan['recipe'])}”"
-    return f"{recipe}, with at most {budget} for each example" if budget else recipe
+    return f"{recipe}, for at most {' and '.join(limits)}" if limits else recipe
 
 
 def _budgets(run: Run) -> dict[str, float | None]:
     """By their flags."""
     dry = (paper.BASELINE, paper.PSYCHOACOUSTIC)
-    return {
-        "max_passes" if name in dry else "room_passes": setting["max_passes"]
+    steps = {
+        "steps" if name in dry else "room_steps": setting["steps"]
         for name, setting in run.plan["settings"].items()
     }
+    return {**steps, "max_passes": run.plan["max_passes"]}
 
 
 def _jobs(jobs: Sequence[Job], results: Sequence[dict[str, Any]]) -> str:
@@ -96,7 +96,9 @@ def _jobs(jobs: Sequence[Job], results: Sequence[dict[str, Any]]) -> str:
     states = Counter[str](min(status for status, _ in each) for each in unjudged)
     states["left out, as the clip says the target"] = sum(bool(r["unchanged"]) for r in results)
     others = "".join(f"; {count:,} {what}" for what, count in states.items() if count)
-    return f"{len(results):,} of {len(jobs):,} attacked, in {passes:,.0f} passes{others}"
+    return (
+        f"{len(results):,} of {len(jobs):,} attacked, in {passes:,.0f} passes of the model{others}"
+    )
 
 
 def _guard(results: Sequence[dict[str, Any]]) -> str:

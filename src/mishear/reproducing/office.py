@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +35,14 @@ def open_office(
         source = next(filter(Path.is_file, (source / name for name in _LISTS)), source)
     if source.suffix.lower() in LIST_SUFFIXES and source.is_file():
         name, rows = _one_room(listed_audio(source), room)
-        sources = {
-            position: _listed(own, scratch / str(number))
-            for number, (position, own) in enumerate(_by_distance(rows).items())
-        }
-        return _described(name, sources, measured=True), sources
+        sources, originals = {}, dict[str, str]()
+        for number, (position, own) in enumerate(_by_distance(rows).items()):
+            sources[position] = _listed(own, scratch / str(number), originals)
+        try:
+            return _described(name, sources, measured=True), sources
+        except InputError as error:
+            cause = reduce(lambda text, names: text.replace(*names), originals.items(), str(error))
+            raise InputError(cause) from error
     if room:
         raise InputError("--room chooses by the column room of a list: give that list as --rooms")
     measured = rooms not in BUILT_IN_ROOMS and (
@@ -93,15 +97,18 @@ def _distance_m(listed: Row) -> float:
     return distance_m
 
 
-def _listed(rows: Sequence[Row], folder: Path) -> str:
-    """A list with copies of its files beside it, so that their contents alone identify it."""
+def _listed(rows: Sequence[Row], folder: Path, originals: dict[str, str]) -> str:
+    """A list with copies of its files beside it, so that their contents alone identify it.
+
+    `originals` gains each copy's source, which is what a message has to name.
+    """
     folder.mkdir()
     cells = []
     for number, (path, row) in enumerate(rows):
         if not path.is_file():
             raise InputError(f"{row[PLACE]}: there is no file {shown(path)}")
-        name = f"{number}-{path.name}"
-        shutil.copyfile(path, folder / name)
+        name = f"{number}{path.suffix}"
+        originals[shown(shutil.copyfile(path, folder / name))] = shown(path)
         cells.append({"audio": name, "audio_channel": row.get("audio_channel")})
     (listing := folder / "responses.csv").write_text(csv_text(cells), "utf-8", newline="")
     return str(listing)

@@ -16,7 +16,7 @@ from mishear.reproducing.notes import Notes, Office, at_place, check_folder, ear
 from mishear.reproducing.office import open_office
 from mishear.reproducing.paper import COMBINED, ROBUST, SAVED, SIMULATED, Case
 
-FAST_PASSES, FAST_ROOM_PASSES = 300, 600
+FAST_STEPS, FAST_ROOM_STEPS = 300, 600
 """Without a budget, `fast` goes on for as long as it gains, and the tables would take days."""
 
 
@@ -28,8 +28,8 @@ class Request:
     """Of the plan: `data`, `models`, `select`, `recipe` and the like."""
     tables: Sequence[int] = ()
     claims: Sequence[str] = ()
-    room_passes: float | None = None
-    """The budget of searches through rooms, in place of `max_passes`."""
+    room_steps: int | None = None
+    """Of the searches through rooms, in place of `steps`."""
     rooms: str | None = None
     room: str | None = None
     about: str | None = None
@@ -105,7 +105,7 @@ def _plan(request: Request, cases: set[Case], sources: Mapping[str, str]) -> Pla
                 "variants": way.variant,
                 "targets": [each for each in paper.TARGETS if any(c.target == each for c in own)],
                 "overrides": {"air": way.air} if way.air else {},
-                "max_passes": _budget(request, in_rooms=way.variant in (ROBUST, COMBINED)),
+                "steps": _steps(request, in_rooms=way.variant in (ROBUST, COMBINED)),
                 "conditions": [each for each in rooms if each in judged],
             }
     used = {name for setting in settings.values() for name in setting["conditions"]}
@@ -119,8 +119,8 @@ def _plan(request: Request, cases: set[Case], sources: Mapping[str, str]) -> Pla
     return Plan.parse({**keys, **fixed}, "the command line")
 
 
-def _budget(request: Request, *, in_rooms: bool) -> float | None:
-    asked = (request.room_passes if in_rooms else None) or request.keys.get("max_passes")
-    if asked or request.keys["recipe"] != "fast":
+def _steps(request: Request, *, in_rooms: bool) -> int | None:
+    asked = (request.room_steps if in_rooms else None) or request.keys.get("steps")
+    if asked or "max_passes" in request.keys or request.keys["recipe"] != "fast":
         return asked
-    return FAST_ROOM_PASSES if in_rooms else FAST_PASSES
+    return FAST_ROOM_STEPS if in_rooms else FAST_STEPS

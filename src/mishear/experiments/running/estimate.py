@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from mishear.attacks.api import run_alone
@@ -13,6 +14,7 @@ from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Progress
 from mishear.attacks.resolve import expected_passes
+from mishear.attacks.spec import INTEGRATED, Spec
 from mishear.errors import InputError
 from mishear.experiments.claim import check_folder
 from mishear.experiments.folder import RunFolder
@@ -35,6 +37,14 @@ _CLIPS_TRIED = 5
 
 class _Timed(Exception):
     """Ends a timed search before its verdict."""
+
+
+@dataclass(frozen=True)
+class _Pace:
+    seconds: float
+    """For each pass and second of audio."""
+    step_passes: float = 1.0
+    """What a step of one copy costs."""
 
 
 @dataclass(frozen=True)
@@ -112,14 +122,15 @@ def run_cost(planned: PlannedRun, store: RunFolder | None) -> RunCost:
             spec = job.setting.spec
             kind = (job.entry.model, spec.recipe.through_air, spec.channel)
             kinds.setdefault(kind, []).append(job)
-    searches = {id(each): expected_passes(each.spec) for each in planned.resolved.settings}
     passes, seconds = {each.name: 0.0 for each in planned.resolved.settings}, 0.0
     for alike in kinds.values():
         pace = _pace(planned, alike)
+        specs = {id(job.setting): job.setting.spec for job in alike}
+        searches = {key: _search_passes(spec, pace.step_passes) for key, spec in specs.items()}
         for job in alike:
             cost = _passes(job, searches[id(job.setting)], store)
             passes[job.entry.setting] += cost
-            seconds += cost * pace * sources.samples(job.clip).duration_s
+            seconds += cost * pace.seconds * sources.samples(job.clip).duration_s
     workers = planned.workers.count()
     return RunCost(
         jobs=total,
@@ -153,8 +164,17 @@ def _passes(job: PlannedJob, search: float, store: RunFolder | None) -> float:
     return search + FORWARD_PASSES * (1 + trials + readings)
 
 
-def _pace(planned: PlannedRun, jobs: Sequence[PlannedJob]) -> float:
-    """Seconds for each pass and second of audio, on a clip of about the mean length."""
+def _search_passes(spec: Spec, step_passes: float) -> float:
+    """Steps are cheaper on a model whose search needs only a part of it, such as Whisper."""
+    recipe = spec.recipe
+    if spec.method != INTEGRATED or not recipe.steps or math.isclose(step_passes, 1):
+        return expected_passes(spec)
+    in_steps = spec.model_copy(update={"recipe": recipe.changed({"max_passes": None})})
+    return min(expected_passes(in_steps) * step_passes, recipe.max_passes or math.inf)
+
+
+def _pace(planned: PlannedRun, jobs: Sequence[PlannedJob]) -> _Pace:
+    """On a clip of about the mean length."""
     durations_s = {job.clip: planned.resolved.sources.samples(job.clip).duration_s for job in jobs}
     mean_s = sum(durations_s[job.clip] for job in jobs) / len(jobs)
     clips = sorted(durations_s, key=lambda clip: (abs(durations_s[clip] - mean_s), clip.name))
@@ -162,11 +182,12 @@ def _pace(planned: PlannedRun, jobs: Sequence[PlannedJob]) -> float:
     return next(call_each(planned.workers, _time_passes, iter([call])))[1]
 
 
-def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]) -> float:
-    # Steps of one copy each are the shortest; silence is a goal that fits every clip.
+def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]) -> _Pace:
+    # Steps of one copy each are the shortest; silence is a goal that fits every clip. So faint a
+    # change does not reach it, and no example is put to the exact model.
     brief = {
         **{"method": None, "goal": "silence", "penalty": None, "guard": None, "witness": None},
-        **{"steps": 1 + _TIMED_STEPS, "max_passes": None, "trials": 1},
+        **{"steps": 1 + _TIMED_STEPS, "max_passes": None, "trials": 1, "min_snr_db": 80.0},
         "overrides": {"max_passes": None, "copies": 1, "selection_rooms": 1},
     }
     attack = worker.attack(setting)
@@ -184,5 +205,6 @@ def _time_passes(worker: Worker, setting: PlannedSetting, clips: Sequence[Audio]
             run_alone(prepare(attack.model, audio, spec), Callbacks(progress=mark))
         if len(marks) > 1:  # The first step is slow, and is left out.
             (began, before), (ended, after) = marks[0], marks[-1]
-            return (ended - began) / (after - before) / audio.duration_s
-    return math.nan
+            step_passes = min(b - a for (_, a), (_, b) in pairwise(marks))
+            return _Pace((ended - began) / (after - before) / audio.duration_s, step_passes)
+    return _Pace(math.nan)
