@@ -96,7 +96,7 @@ def _cases(tables: Iterable[int], names: Sequence[str], office: Office) -> set[C
 
 def _plan(request: Request, cases: set[Case], sources: Mapping[str, str]) -> Plan:
     keys, rooms = request.keys, {SIMULATED: "simulated", **sources}
-    settings = {}
+    settings: dict[str, dict[str, Any]] = {}
     for name, way in paper.WAYS.items():
         if own := [case for case in cases if case.way == name]:
             places = {SIMULATED if case.place == SAVED else case.place for case in own}
