@@ -1,7 +1,8 @@
 """What a step costs, against a plain loop and the processor's peak: python benchmarks/step.py
 
 `--lengths` gives time and memory at 3, 10 and 30 s instead, and `--batches` the throughput of
-attack_many on clips of unequal length. The clip is the demo's, repeated to length.
+attack_many on clips of unequal length. `--operations` counts what a step does around a free model.
+The clip is the demo's, repeated to length.
 """
 
 import argparse
@@ -15,13 +16,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import resources
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
+from operations import cost
 from torch.utils.flop_counter import FlopCounterMode
 
 import mishear
@@ -136,9 +138,29 @@ def at_length(name: str, device: torch.device, seconds: float, recipe: str, vari
     return f"{seconds:g} s, {recipe} {variant}: {one_s:.2f} s a step, peak {peak_gb:.2f} GB"
 
 
+def count_operations() -> None:
+    searches = {
+        "no channel": {},
+        "rooms": {"variant": "combined"},
+        "paper": {"recipe": "paper"},
+        "pgd": {"method": "pgd"},
+        "breaking": {"method": "smallest", "goal": "breaking"},
+    }
+    for (name, keys), count in product(searches.items(), (1, 32)):
+        clips = [
+            clip(seconds) for seconds in (np.linspace(2.25, 3.75, count) if count > 1 else [3])
+        ]
+        operations, time_ms = cost(clips, TARGET, **keys)
+        print(
+            f"{name}, {count} at once: {operations:.0f} operations, {time_ms:.1f} ms a clip's step"
+        )
+
+
 def measure(name: str, arguments: argparse.Namespace) -> None:
     device = choose_device(arguments.device)
-    if arguments.lengths:
+    if arguments.operations:
+        count_operations()
+    elif arguments.lengths:
         cases = [(seconds, "fast", "psychoacoustic") for seconds in (3, 10, 30)]
         cases += [(10, "fast", "combined"), (10, "paper", "combined")]
         spawn = multiprocessing.get_context("spawn")  # A process each, for its own peak.
@@ -159,6 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--device")
+    parser.add_argument("--operations", action="store_true")
     parser.add_argument("--lengths", action="store_true")
     parser.add_argument("--batches", type=int, nargs="+", metavar="CLIPS")
     parser.add_argument(

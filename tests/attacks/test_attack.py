@@ -137,7 +137,7 @@ def test_the_seed_decides_the_file_and_nothing_else_is_touched(toy_clip):
     global_state = torch.get_rng_state()
     with torch.no_grad():
         first, again, other = (
-            mishear.attack(model, toy_clip, "go", variant="robust", steps=12, seed=seed)
+            mishear.attack(model, toy_clip, "go", channel="delay", steps=12, seed=seed)
             for seed in (1, 1, 2)
         )
     assert first.output_sha256 == again.output_sha256 != other.output_sha256

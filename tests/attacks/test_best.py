@@ -15,10 +15,10 @@ def test_few_passes_go_to_examples_that_are_expected_to_fail_in_most_rooms(toy_m
 
     def passes_spent_confirming(expected_share):
         budget = PassBudget(None)
-        best = BestExample(problem, budget, lambda _: 0.0)
+        best = BestExample(problem, budget)
         for _ in range(100):
             budget.charge(1)
-            best.offer(problem.original, expected_share, 1.0)
+            best.offer(problem.original, 0.0, expected_share, 1.0)
         return budget.passes - 100
 
     assert 0 < passes_spent_confirming(0.2) < passes_spent_confirming(0.9) / 4
@@ -45,15 +45,13 @@ def test_the_quietest_example_that_holds_is_kept(
     problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
     readings = []
     model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
-    best = BestExample(
-        replace(problem, model=model), PassBudget(None), lambda example: float(example[0])
-    )
+    best = BestExample(replace(problem, model=model), PassBudget(None))
     loudest = torch.full((800,), 0.2)
     examples = {"loud": loudest, "quiet": loudest * 10 ** (-quieter_db / 20)}
     for name in order:
         draws, dry = loud if name == "loud" else quiet
         readings[:] = ["go"] * draws + ["no"] * (16 - draws) + ["go" if dry else "no"]
-        best.verify(examples[name], 0.0)
+        best.verify(examples[name], float(examples[name][0]))
     assert best.state.best is examples[kept]
 
 
@@ -61,14 +59,12 @@ def test_a_sure_example_that_is_too_loud_to_win_does_not_displace_one_that_can(t
     problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
     readings = ["go"] * 14 + ["no"] * 2 + ["go"]
     model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: readings.pop(0))
-    best = BestExample(
-        replace(problem, model=model), PassBudget(None), lambda example: float(example[0])
-    )
+    best = BestExample(replace(problem, model=model), PassBudget(None))
     kept, loud, quiet = (torch.full((800,), size) for size in (0.1, 0.2, 0.05))
-    best.verify(kept, 0.0)
+    best.verify(kept, 0.1)
     best.state.due_pass = 1.0
-    best.offer(quiet, 14 / 16, 0.0)
-    best.offer(loud, 1.0, 0.0)
+    best.offer(quiet, 0.05, 14 / 16, 0.0)
+    best.offer(loud, 0.2, 1.0, 0.0)
     readings[:] = ["go"] * 17
     best.confirm()
-    assert best.state.best is quiet
+    assert torch.equal(best.state.best, quiet)

@@ -15,12 +15,13 @@ def steps_without_the_channel(model, outcome, steps=50, **keys):
     search = Search(Assignment(prepared.problem, prepared.method, Callbacks()), SharedViews())
     dry = []
     for step in range(steps):
-        loss, success = (2.0, 0.0) if search.channel else outcome(step)
-        dry += [] if search.channel else [step]
-        feedback = Feedback(search.delta, prepared.problem.original, loss, success, step / steps)
-        search.move(feedback)
-        search.count(len(search.delta), None)
-        search.record(prepared.problem.original, feedback)
+        loss, success = (2.0, 0.0) if search.draws() else outcome(step)
+        dry += [] if search.draws() else [step]
+        feedback = Feedback(
+            search.delta, prepared.problem.original, loss, success, step / steps, score=1.0
+        )
+        search.move(feedback, len(search.delta), None)
+        search.record(prepared.problem.original, feedback, 0.0)
     return dry
 
 

@@ -8,7 +8,7 @@ import toy
 import mishear
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.search import Assignment, Callbacks, Search
-from mishear.attacks.loop.views import Reply, SharedViews
+from mishear.attacks.loop.views import SharedViews
 from mishear.attacks.losses.guard import GuardDuty, post_guard, resampled
 from mishear.attacks.prepare import prepare
 from mishear.attacks.problem import Feedback
@@ -84,7 +84,7 @@ def test_a_misreading_weighs_only_if_the_original_fares_better(clip, times_the_o
     noises = levels * torch.randn(len(speech), generator=torch.Generator().manual_seed(0))
     duty.calibrate(speech, lambda copies, _: copies + noises, None)
     losses = model.search_views(options)[0](list(speech + noises), [guard.target] * 6).losses
-    duty.learn(0, Reply(times_the_originals * losses.topk(2).values[1].item(), speech, "other"))
+    duty.learn(0, times_the_originals * losses.topk(2).values[1].item(), "other")
     assert (duty.state.weight > 1) == rises
 
 
@@ -105,8 +105,8 @@ def test_it_gives_way_later_if_some_draws_hold(toy_model, clip, good_draws, shar
     search._best.state.share = good_draws / 16
     failure = Feedback(search.delta, search.delta, 9.0, 0.0, 0.0)
     while not search._guard.state.gave_way:
-        search.count(len(search.delta), None)
-        search.record(prepared.problem.original, failure)
+        search.move(failure, len(search.delta), None)
+        search.record(prepared.problem.original, failure, 0.0)
     assert search.share_done == pytest.approx(share_done)
 
 

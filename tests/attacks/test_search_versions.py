@@ -15,23 +15,25 @@ LOOP = (
     "attacks/loop/*.py",
     "attacks/losses/*.py",
     "attacks/recipes.py",
+    "channel/batches.py",
+    "hearing/frames.py",
     "hearing/patches.py",
     "models/damping.py",
 )
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "radius", "tuning", "paper"), 1, "2e5e6ddf"),
-    "silence": (("fast", "radius", "tuning", "paper"), 1, "2e5e6ddf"),
-    "qin": (("qin",), 1, "59da7fd4"),
-    "fgsm": (("pgd",), 1, "dd16e12c"),
-    "pgd": (("pgd",), 1, "dd16e12c"),
-    "kenansville": (("kenansville",), 1, "b0538f72"),
-    "genetic": (("genetic",), 1, "78893cf2"),
-    "noise": (("noise",), 1, "5d2b8a06"),
-    "faintest_noise": (("noise", "sphere"), 2, "282f3dc5"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "cd9c6df6"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "cd9c6df6"),
+    "integrated": (("fast", "stages", "paper"), 1, "6c77544c"),
+    "silence": (("fast", "stages", "paper"), 1, "6c77544c"),
+    "qin": (("qin",), 1, "3d7d27c7"),
+    "fgsm": (("pgd",), 2, "19f581cf"),
+    "pgd": (("pgd",), 2, "19f581cf"),
+    "kenansville": (("kenansville",), 2, "110997ed"),
+    "genetic": (("genetic",), 2, "cb7b23be"),
+    "noise": (("noise",), 2, "bb7ff02b"),
+    "faintest_noise": (("noise", "sphere"), 2, "a13b0a4c"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "757f0a1d"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "757f0a1d"),
 }
 
 

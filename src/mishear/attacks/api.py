@@ -143,7 +143,7 @@ def run_together(
     for index, (prepared, callbacks) in enumerate(attacks):
         problem = prepared.problem
         if prepared.method.stepper:
-            searches[index] = Assignment(problem, prepared.method, prepared.followed(callbacks))
+            searches[index] = Assignment(problem, prepared.method, callbacks)
         else:
             yield index, prepared.judged(Proposal(problem.original + problem.start))
     for index, proposal in search_together(searches.items(), batch_size):

@@ -1,7 +1,6 @@
 """From a resolved attack to a checked problem, and from a search's proposal to a judged result."""
 
 import hashlib
-import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +10,7 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.bounds import Bounds
-from mishear.attacks.confined import confined
 from mishear.attacks.loop.checkpoint import Checkpoint
-from mishear.attacks.loop.search import Callbacks
 from mishear.attacks.losses.guard import Guard, post_guard
 from mishear.attacks.losses.penalties import Penalty, make_penalty, own_penalty
 from mishear.attacks.methods import find_method
@@ -71,20 +68,9 @@ class PreparedAttack:
         version = search_version(self.spec)
         return Checkpoint(Path(path), self._identity(judged=False), version, _fingerprint(self))
 
-    def followed(self, callbacks: Callbacks) -> Callbacks:
-        """The loop takes its SNR against the whole window, and the user is told the span's."""
-        if not (self.window and (report := callbacks.progress)):
-            return callbacks
-        span, window = torch.from_numpy(self.original.samples), self.problem.original
-        less_db = 20 * math.log10(window.norm() / span.norm())
-        return replace(
-            callbacks, progress=lambda at: report(replace(at, snr_db=at.snr_db - less_db))
-        )
-
     def judged(self, proposal: Proposal) -> Result:
         spec = self.spec
-        changed = proposal.example[self.window.inside] if self.window else proposal.example
-        example = Audio(changed.detach().numpy(), self.model.rate).rounded()
+        example = Audio(proposal.example.detach().numpy(), self.model.rate).rounded()
         return Result(
             **vars(self._verdict(example)),
             **{key: value for key, value in vars(proposal).items() if key != "example"},
@@ -161,7 +147,8 @@ def bind(resolved: Resolved, audio: AudioLike | Recording, **own: Any) -> Prepar
     if method.penalty:
         problem = replace(problem, penalty=method.penalty(problem))
     if window:
-        method, problem = confined(method, problem, torch.from_numpy(heard.samples), window.inside)
+        whole, span = torch.from_numpy(heard.samples), window.inside
+        problem = replace(problem, around=(whole[: span.start], whole[span.stop :]))
     return PreparedAttack(model, resolved, spec, method, problem, speech, window, parts)
 
 

@@ -1,18 +1,20 @@
 """What a method is given, what it learns from each step, and what the loop hands to the judge."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
+import torch
 from torch import Tensor
 
-from mishear.attacks.bounds import Bounds
+from mishear.attacks.bounds import Bounds, Limits
 from mishear.attacks.loop.views import ViewChoice, search_views
 from mishear.attacks.losses.guard import Guard
 from mishear.attacks.losses.penalties import Penalty
 from mishear.attacks.recipes import Recipe
 from mishear.channel.base import Channel
+from mishear.hearing.frames import Frames
 from mishear.hearing.masking import Masking
 from mishear.models.base import Recogniser
 from mishear.verdicts.goals import Goal
@@ -40,6 +42,16 @@ class Problem:
     """Among examples that hold in this share of the channel's draws, the quietest is the best."""
     also_dry: bool = False
     """Whether the example is to hold with no channel too."""
+    around: tuple[Tensor, Tensor] | None = None
+    """If `original` is a span: what the model reads before it, and after it."""
+
+    @property
+    def heard_samples(self) -> int:
+        return len(self.original) + sum(map(len, self.around or ()))
+
+    def heard(self, example: Tensor) -> Tensor:
+        """The example with what stands around it."""
+        return torch.cat([self.around[0], example, self.around[1]]) if self.around else example
 
 
 @dataclass(frozen=True)
@@ -57,20 +69,16 @@ class Feedback:
     """How much of the budget is spent, from 0 to 1. Without a budget, of the current round."""
     transcript: str = ""
     """What the search view read from the first copy."""
+    score: float = math.nan
+    snr_db: float = math.nan
+    """The penalty and the SNR of the example, as it would be saved."""
 
 
 @dataclass(frozen=True)
-class Closely:
-    """A δ for the search view, whose gradient is to be damped less."""
+class Descend:
+    """Leaves δ to the stepper's `Descent`, with this clip's numbers for it."""
 
-    delta: Tensor
-
-
-@dataclass(frozen=True)
-class Truly:
-    """A δ for the search view, whose gradient is not to be damped."""
-
-    delta: Tensor
+    numbers: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -87,14 +95,29 @@ class Stop:
     delta: Tensor | None = None
 
 
-Move: TypeAlias = Tensor | Closely | Truly | Verify | Stop
+Move: TypeAlias = Tensor | Descend | Verify | Stop
 """A plain δ is read by the search view."""
+Damping: TypeAlias = Literal["full", "half", "none"]
+
+
+class Descent(Protocol):
+    """The arithmetic of a method's step, for a whole batch on the model's device."""
+
+    def __init__(self, problems: Sequence[Problem], limits: Limits, frames: Frames) -> None: ...
+
+    @property
+    def memory(self) -> dict[str, Tensor]:
+        """What it changes in place at each step, as [clips, samples or frames, ...]."""
+
+    def __call__(self, delta: Tensor, gradient: Tensor, numbers: Sequence[Tensor]) -> Tensor:
+        """The next δ. Both are [clips, samples], and each of `numbers` is [clips, 1]."""
 
 
 class Stepper(Protocol):
-    """A method at work on one problem. It only moves δ; the loop does the rest.
+    """A method's decisions for one problem, on the CPU. It only moves δ; the loop does the rest.
 
-    One that has a method `loss` lowers that in place of the goal's.
+    It may also have a `descent`, the class that carries out its `Descend`, and then gets no
+    gradient itself; a `loss`, to lower in place of the goal's; and the `damping` that it wants.
     """
 
     @property
@@ -118,8 +141,8 @@ class Method:
     """How many it takes without a budget; None for rounds, while they pay."""
     pass_share: float = 1.0
     """Of the search view's pass that a copy costs: less than 1 if it needs no gradient."""
-    fills_bound: bool = False
-    """Its best example is not the quietest success, but the one with the lowest loss."""
+    best: Literal["quietest", "lowest loss", "latest"] = "quietest"
+    """Which of its successes ranks first. Only a search for the quietest needs no bound."""
     penalty: Callable[[Problem], Penalty] | None = None
     """A score of audibility that belongs to the method, and replaces the recipe's."""
     views: ViewChoice = search_views
@@ -131,7 +154,7 @@ class Method:
 
     def copies(self, recipe: Recipe) -> int:
         """How many a step sends through a channel."""
-        return 1 if self.fills_bound or recipe.air.pool_size else recipe.copies
+        return recipe.copies if self.best == "quietest" and not recipe.air.pool_size else 1
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from mishear.attacks.companions import Load, choose_guard, choose_witness, load_companion
 from mishear.attacks.losses.penalties import PenaltyName
-from mishear.attacks.methods import find_method
+from mishear.attacks.methods import FAST_VERSION, find_method
 from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
 from mishear.attacks.replay import decoding_as_replayed, replayed
@@ -70,7 +70,8 @@ def settle(spec: Spec, *, trust: bool = False) -> Spec:
     """
     spec = replayed(spec, trust=trust)
     recipe, goal, method = _recipe(spec), full_goal(spec), find_method(spec.method)
-    if method.fills_bound and recipe.min_snr_db is None and recipe.min_peak_snr_db is None:
+    is_unbounded = recipe.min_snr_db is None and recipe.min_peak_snr_db is None
+    if is_unbounded and method.best != "quietest":
         raise InputError("this method fills a bound, and the recipe has none: give --min-snr")
     if not is_own(goal):
         make_goal(goal, spec.target, "")
@@ -141,12 +142,12 @@ def expected_passes(spec: Spec) -> float:
 def search_version(spec: Spec) -> int:
     """Moves when the same spec would lead the search elsewhere."""
     method = find_method(spec.method)
-    return method.version + is_fast(spec.recipe, method)
+    return method.version + FAST_VERSION * is_fast(spec.recipe, method)
 
 
 def is_fast(recipe: Recipe, method: Method) -> bool:
     """Whether the fast recipe's rules choose the example."""
-    return recipe.stepper == "spectral" and method.stepper is not None and not method.fills_bound
+    return recipe.stepper == "spectral" and method.stepper is not None and method.best == "quietest"
 
 
 def own_parts(spec: Spec) -> dict[str, dict[str, Any]]:

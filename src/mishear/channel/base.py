@@ -13,6 +13,23 @@ A step is differentiable, leaves its input alone, and draws only from the genera
 """
 
 
+class DrawnStep:
+    """A step that draws on the CPU and then only computes, so a batch can share it on a device."""
+
+    def draw(self, count: int, samples: int, generator: Generator) -> tuple[Tensor, ...]:
+        """For `count` copies of one clip. Each is [count, any length], and may be zero-padded."""
+        raise NotImplementedError
+
+    def apply(self, copies: Tensor, *drawn: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def added_samples(self, *drawn: Tensor) -> int:
+        return 0
+
+    def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
+        return self.apply(copies, *self.draw(len(copies), copies.shape[1], generator))
+
+
 @dataclass(frozen=True)
 class Channel:
     """Steps applied in order, each drawn anew at every call."""

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from torch.fft import rfftfreq
 from torch.nn.functional import conv1d, pad
 
+from mishear.channel.base import DrawnStep
 from mishear.channel.draws import Span, uniform
 from mishear.channel.filters import COLOURING_S, amplitude, colouring_size, minimum_phase, sinc_taps
 from mishear.channel.listing import listed_audio
@@ -68,57 +69,71 @@ def _butterworth_db(octaves_beyond: Tensor, order: Tensor | float) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Gain:
+class Gain(DrawnStep):
     gain_db: Span
 
-    def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
-        return copies * amplitude(uniform(self.gain_db, (len(copies), 1), generator))
+    def draw(self, count: int, samples: int, generator: Generator) -> tuple[Tensor, ...]:
+        return (uniform(self.gain_db, (count, 1), generator),)
+
+    def apply(self, copies: Tensor, *drawn: Tensor) -> Tensor:
+        return copies * amplitude(drawn[0])
 
 
 @dataclass(frozen=True)
-class SoftClip:
+class SoftClip(DrawnStep):
     """Saturate as a loudspeaker does: a copy's peak p becomes tanh(drive) / drive of p."""
 
     drive: Span
 
-    def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
-        drive = uniform(self.drive, (len(copies), 1), generator).clamp(min=1e-3)
+    def draw(self, count: int, samples: int, generator: Generator) -> tuple[Tensor, ...]:
+        return (uniform(self.drive, (count, 1), generator),)
+
+    def apply(self, copies: Tensor, *drawn: Tensor) -> Tensor:
+        drive = drawn[0].clamp(min=1e-3)
         scale = drive / copies.detach().abs().amax(1, keepdim=True).clamp(min=1e-6)
         return at_energy_of(copies, torch.tanh(copies * scale) / scale)
 
 
 @dataclass(frozen=True)
-class ClockDrift:
+class ClockDrift(DrawnStep):
     """Read each copy with a clock that is fast or slow, in parts per million."""
 
     drift_ppm: Span
 
-    def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
-        count, samples = copies.shape
+    def draw(self, count: int, samples: int, generator: Generator) -> tuple[Tensor, ...]:
+        return (uniform(self.drift_ppm, (count, 1), generator),)
+
+    def apply(self, copies: Tensor, *drawn: Tensor) -> Tensor:
+        (count, samples), device = copies.shape, copies.device
         block, half = _DRIFT_BLOCK, _DRIFT_HALF_WIDTH
         # The clocks part so slowly that one fractional delay serves a whole block.
-        starts = torch.arange(0, samples, block)
-        ahead = 1e-6 * uniform(self.drift_ppm, (count, 1), generator) * (starts + block / 2)
+        starts = torch.arange(0, samples, block, device=device)
+        ahead = 1e-6 * drawn[0] * (starts + block / 2)
         whole = ahead.round()
-        taps = sinc_taps(torch.arange(-half, half + 1) - (ahead - whole)[..., None], half)
-        margin = int(whole.abs().max()) + half + block
-        places = (starts + whole.long() + margin - half)[..., None] + torch.arange(block + 2 * half)
+        lags = torch.arange(-half, half + 1, device=device)
+        taps = sinc_taps(lags - (ahead - whole)[..., None], half)
+        margin = math.ceil(1e-6 * max(map(abs, self.drift_ppm)) * (samples + block)) + half + block
+        within = torch.arange(block + 2 * half, device=device)
+        places = (starts + whole.long() + margin - half)[..., None] + within
         blocks = pad(copies, (margin, margin)).gather(1, places.flatten(1))
         filters = taps.to(copies.dtype).view(-1, 1, 2 * half + 1)
         shifted = conv1d(blocks.view(1, len(filters), -1), filters, groups=len(filters))
         return shifted.reshape(count, -1)[:, :samples]
 
 
-class BackgroundNoise:
+class BackgroundNoise(DrawnStep):
     """Add a stretch of one of the recordings in a folder, looped if it is too short."""
 
     def __init__(self, source: Path, rate: int, snr_db: Span) -> None:
         self.snr_db = snr_db
         self.recordings = [_recording(*listed, rate) for listed in listed_audio(source)]
 
-    def __call__(self, copies: Tensor, generator: Generator) -> Tensor:
-        noise = torch.stack([self._stretch(copies.shape[1], generator) for _ in copies])
-        return with_noise(copies, noise, uniform(self.snr_db, (len(copies), 1), generator))
+    def draw(self, count: int, samples: int, generator: Generator) -> tuple[Tensor, ...]:
+        noise = torch.stack([self._stretch(samples, generator) for _ in range(count)])
+        return noise, uniform(self.snr_db, (count, 1), generator)
+
+    def apply(self, copies: Tensor, *drawn: Tensor) -> Tensor:
+        return with_noise(copies, *drawn)
 
     def _stretch(self, samples: int, generator: Generator) -> Tensor:
         choice = int(torch.randint(len(self.recordings), (), generator=generator))

@@ -16,11 +16,15 @@ _NOISE_HOP_S = 0.016
 
 
 def rfft(signals: Tensor, size: int | None = None) -> Tensor:
-    """SciPy's transform, without a gradient: it keeps its plans, and takes half of torch's time."""
+    """Without a gradient. On a CPU, SciPy's keeps its plans and takes half of torch's time."""
+    if not signals.is_cpu:
+        return torch.fft.rfft(signals.detach(), size)
     return torch.from_numpy(fft.rfft(signals.detach().numpy(), size))
 
 
 def irfft(spectra: Tensor, size: int | None = None) -> Tensor:
+    if not spectra.is_cpu:
+        return torch.fft.irfft(spectra, size)
     return torch.from_numpy(fft.irfft(spectra.numpy(), size))
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Generator, Tensor
 
-from mishear.attacks.bounds import Bounds
-from mishear.attacks.methods.pgd import shaped, step_size, unit
+from mishear.attacks.bounds import Bounds, Limits, unit
+from mishear.attacks.methods.pgd import downhill, shaped, step_size
 from mishear.errors import InputError
+from mishear.hearing.frames import Frames
 from mishear.models.damping import damp
+from mishear.ragged import Ragged
 
 _START = 0.1  # Of the bound. A distance from the clean clip has no gradient at the clip itself.
-_MOMENTUM = 0.5
 _STEP_SCALE = 2.0  # PGD's steps are sized for tens of them, and here a few must reach the bound.
 
 
@@ -35,32 +36,24 @@ def perturb(
     if len(levels) != len(clips) or any(clip.ndim != 1 or not clip.is_cpu for clip in clips):
         raise InputError("give mono clips on the CPU, and one SNR for all or one for each")
     generator = generator or torch.Generator()
-    clips = [clip.detach() for clip in clips]
-    bounds = [Bounds(clip, level, None) for clip, level in zip(clips, levels, strict=True)]
-    momenta = [torch.zeros_like(clip) for clip in clips]
-    deltas = [
-        _START * bound.filled(torch.randn(len(clip), generator=generator))
-        for clip, bound in zip(clips, bounds, strict=True)
-    ]
+    bounds = [Bounds(clip.detach(), db, None) for clip, db in zip(clips, levels, strict=True)]
+    lengths, cpu = [len(clip) for clip in clips], torch.device("cpu")
+    limits, frames = Limits.of(bounds, cpu), Frames(lengths, rate, cpu)
+    noise = Ragged.of([torch.randn(length, generator=generator) for length in lengths]).values
+    delta, momentum = _START * limits.radius * unit(noise), torch.zeros_like(noise)
     for step in range(steps):
-        changed = [clip + delta for clip, delta in zip(clips, deltas, strict=True)]
+        gradient = _gradient(loss, Ragged(limits.original + delta, lengths), damped)
+        direction = downhill(momentum, shaped(-gradient, limits.original, frames))
         size = _STEP_SCALE * step_size(step / steps)
-        for i, gradient in enumerate(_gradients(loss, changed, damped)):
-            momenta[i] = _MOMENTUM * momenta[i] + unit(shaped(gradient, clips[i], rate))
-            deltas[i] = bounds[i].project(deltas[i] + size * bounds[i].radius * unit(momenta[i]))
-    return [
-        clip + bound.project(bound.filled(delta))
-        for clip, bound, delta in zip(clips, bounds, deltas, strict=True)
-    ]
+        delta = limits.project(delta + size * limits.radius * direction)
+    changed = limits.original + limits.project(limits.radius * unit(delta))
+    return list(Ragged(changed, lengths).rows())
 
 
-def _gradients(
-    loss: Callable[[list[Tensor]], Tensor], clips: list[Tensor], damped: bool
-) -> Sequence[Tensor]:
-    lengths = [len(clip) for clip in clips]
-    joined = torch.cat(clips).requires_grad_()  # One source, so the graph is walked once.
-    with torch.enable_grad():
-        value = loss(list(joined.split(lengths)))
-        if damped:
-            damp(value, joined)
-        return torch.autograd.grad(value, joined)[0].split(lengths)
+@torch.enable_grad()
+def _gradient(loss: Callable[[list[Tensor]], Tensor], clips: Ragged, damped: bool) -> Tensor:
+    source = clips.values.requires_grad_()  # One source, so the graph is walked once.
+    value = loss(list(clips.rows()))
+    if damped:
+        damp(value, source)
+    return torch.autograd.grad(value, source)[0]

@@ -32,7 +32,7 @@ class Masking:
 
     def __init__(self, original: Tensor, rate: int, *, tonal_only: bool = False) -> None:
         original = without_offset(original)
-        self.samples = len(original)
+        self.samples, self.rate = len(original), rate
         self.hop = round(WINDOW_S * rate / 4)
         self._window = torch.hann_window(4 * self.hop)
         self.frequency_hz = np.fft.rfftfreq(4 * self.hop, 1 / rate).astype(np.float64)

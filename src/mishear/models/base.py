@@ -50,7 +50,10 @@ class SearchView(Protocol):
         """How many samples, padding included, one call should take; 0 for a clip at a time."""
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Any]) -> Reading:
-        """Read mono float32 CPU clips of any lengths; none affects another's result."""
+        """Read mono float32 clips of any lengths; none affects another's result.
+
+        They are on the CPU. A view that has a `device` may also be given them there.
+        """
 
     def passes(self, samples: int) -> float:
         """The cost of one clip of this length, forward and backward; the whole model's is 1."""
@@ -135,10 +138,14 @@ def value_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def batch_samples_for(device: torch.device, bytes_per_sample: float = _BYTES_PER_SAMPLE) -> int:
     """What fills half of the memory that a GPU has free. On a CPU a batch only costs memory."""
+    return int(free_bytes(device) / bytes_per_sample / 2)
+
+
+def free_bytes(device: torch.device) -> int:
     if device.type != "cuda":
         return 0
     kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int((torch.cuda.mem_get_info(device)[0] + kept) / bytes_per_sample / 2)
+    return torch.cuda.mem_get_info(device)[0] + kept
 
 
 @contextmanager

@@ -7,13 +7,16 @@ biased, which tells once steps are short, so a search may then ask for larger sh
 
 Branches are found in the graph that autograd records, so names and classes do not matter: a
 residual sum is an addition of a value to something computed from it through weights. Only that
-graph is hooked. The network is not touched, and its output never changes.
+graph is hooked. The network is not touched, and its output never changes. A `Damper` remembers the
+way to them, since a network records the same graph at every step.
 """
 
+import operator
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, TypeAlias
 
 from torch import Tensor
@@ -29,6 +32,7 @@ _KINDS = {
     "attention": "^ScaledDotProduct",
 }
 _VALUES = 2  # Fused attention takes queries, keys, values and perhaps a bias.
+_ROUTES_KEPT = 4  # A batch with padding may take other ways than one without.
 
 
 @dataclass(frozen=True)
@@ -59,27 +63,102 @@ class _Place:
     """The node that this one only reshapes, casts, scales or normalises; else itself."""
 
 
+@dataclass(frozen=True)
+class _Route:
+    """The way from a graph's last node to those that are hooked, each known by its place here."""
+
+    hops: tuple[tuple[int, int, str], ...]
+    """From which place, along which edge, to a node of which name."""
+    source: int
+    sums: tuple[tuple[int, int, bool], ...]
+    """Each residual sum, which of its terms is the branch, and whether that attends."""
+    attending: tuple[int, ...]
+
+    def follow(self, last: Node, source: Node) -> list[Node] | None:
+        """None in another graph than the one in which it was found."""
+        nodes = [last]
+        for start, edge, name in self.hops:
+            edges = nodes[start].next_functions
+            if edge >= len(edges) or (node := edges[edge][0]) is None or node.name() != name:
+                return None
+            nodes.append(node)
+        return nodes if nodes[self.source] is source else None
+
+
+class Damper:
+    """Damps one network, step after step."""
+
+    def __init__(self) -> None:
+        self._routes: deque[_Route] = deque(maxlen=_ROUTES_KEPT)
+
+    def __call__(self, output: Tensor, source: Tensor, shares: Shares = USUAL_SHARES) -> int:
+        if output.grad_fn is None or not source.requires_grad:
+            return 0
+        if not (found := self._followed(output.grad_fn, get_gradient_edge(source).node)):
+            return 0
+        route, nodes = found
+        for place, side, attends in route.sums:
+            share = shares.attention if attends else shares.other
+            nodes[place].register_hook(partial(_scale, side, share))
+        for place in route.attending:
+            nodes[place].register_hook(partial(_scale_weights, shares.weights))
+        return len(route.sums)
+
+    def as_asked(self, output: Tensor, source: Tensor, options: SearchOptions) -> None:
+        if options.steered:
+            self(output, source, CLOSE_SHARES if options.closely else USUAL_SHARES)
+
+    def _followed(self, last: Node, source: Node) -> tuple[_Route, list[Node]] | None:
+        for known in self._routes:
+            if nodes := known.follow(last, source):
+                return known, nodes
+        if (route := _find_route(last, source)) is None:
+            return None
+        self._routes.appendleft(route)
+        return route, route.follow(last, source) or []
+
+
 def damp(output: Tensor, source: Tensor, shares: Shares = USUAL_SHARES) -> int:
     """Damp the residual branches between `source` and `output`, and return their number."""
-    if output.grad_fn is None or not source.requires_grad:
-        return 0
-    places = _places(output.grad_fn, get_gradient_edge(source).node)
-    attending = [node for node in places if _kind(node.name()) in ("softmax", "attention")]
-    attention = sum(places[node].bit for node in attending)
-    count, within_branches = 0, 0
-    for node, side, branch in _branches(places):
-        share = shares.attention if branch & attention else shares.other
-        node.register_hook(partial(_scale, side, share))
-        count, within_branches = count + 1, within_branches | branch
-    for node in attending:
-        if places[node].bit & within_branches:
-            node.register_hook(partial(_scale_weights, shares.weights))
-    return count
+    return Damper()(output, source, shares)
 
 
 def damp_as_asked(output: Tensor, source: Tensor, options: SearchOptions) -> None:
-    if options.steered:
-        damp(output, source, CLOSE_SHARES if options.closely else USUAL_SHARES)
+    Damper().as_asked(output, source, options)
+
+
+def _find_route(last: Node, source: Node) -> _Route | None:
+    places = _places(last, source)
+    if last not in places:
+        return None
+    attending = [node for node in places if _kind(node.name()) in ("softmax", "attention")]
+    attention, branches = sum(places[node].bit for node in attending), list(_branches(places))
+    within_branches = reduce(operator.or_, (branch for *_, branch in branches), 0)
+    attending = [node for node in attending if places[node].bit & within_branches]
+    hops, place_of = _ways_to([source, *attending, *(node for node, *_ in branches)], last)
+    sums = ((place_of[node], side, bool(branch & attention)) for node, side, branch in branches)
+    return _Route(
+        tuple(hops), place_of[source], tuple(sums), tuple(map(place_of.__getitem__, attending))
+    )
+
+
+def _ways_to(ends: list[Node], last: Node) -> tuple[list[tuple[int, int, str]], dict[Node, int]]:
+    """The hops of the shortest ways, and each node's place among them."""
+    came_from: dict[Node, tuple[Node, int]] = {}
+    queue = deque([last])
+    while queue:
+        for edge, (parent, _) in enumerate((node := queue.popleft()).next_functions):
+            if parent is not None and parent not in came_from:
+                came_from[parent] = node, edge
+                queue.append(parent)
+    needed = {last}
+    for end in ends:
+        while end not in needed:
+            needed.add(end)
+            end = came_from[end][0]
+    place_of = {node: at for at, node in enumerate([last, *filter(needed.__contains__, came_from)])}
+    hops = [(place_of[came_from[n][0]], came_from[n][1], n.name()) for n in list(place_of)[1:]]
+    return hops, place_of
 
 
 @cache

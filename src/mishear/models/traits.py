@@ -1,6 +1,6 @@
 """What a recogniser may say of itself beyond the protocol, and what holds where it does not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -61,3 +61,8 @@ def has_damped_gradient(model: object) -> bool:
 def trained_part(model: object) -> Callable[[Any, torch.dtype], TrainedPart] | None:
     """Makes what hardening trains from a `Pretrained` copy; None if it cannot be hardened."""
     return getattr(model, "trained_part", None)
+
+
+def transcribe_many(model: object) -> Callable[[Sequence[torch.Tensor]], list[str]] | None:
+    """Reads as `transcribe` does, up to rounding. None where a batch would save no time."""
+    return getattr(model, "transcribe_many", None) if getattr(model, "batches", False) else None

@@ -2,6 +2,7 @@ import dataclasses
 
 import pytest
 import torch
+from stepping import Stepping
 
 import mishear
 from mishear.attacks.api import run_alone
@@ -56,7 +57,7 @@ def test_the_step_is_torchs_adam_on_the_papers_loss(toy_model, toy_clip):
     problem = prepare(
         toy_model, toy_clip, Spec(target="go", variant="baseline", recipe="paper")
     ).problem
-    stepper, ours = AdamStepper(problem), torch.zeros(16000)
+    stepper, ours = Stepping(problem, AdamStepper(problem)), torch.zeros(16000)
     theirs = torch.zeros(16000, requires_grad=True)
     adam = torch.optim.Adam([theirs], lr=0.002)
     for gradient in torch.randn(5, 16000, generator=torch.Generator().manual_seed(0)) / 100:

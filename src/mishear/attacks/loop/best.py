@@ -1,15 +1,17 @@
 """Keeping the best example, and choosing which ones to put to the exact model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.ranking import SHARE_IF_NOT_DRY, Ranking
 from mishear.attacks.losses.guard import GuardDuty
 from mishear.attacks.problem import Problem
+from mishear.models import traits
 from mishear.seeds import stream
 
 # A confirmation costs passes, so candidates wait, and only the best of a period is confirmed.
@@ -39,13 +41,9 @@ class BestExample:
     """Keeps only what the exact model has confirmed on rounded audio, so it never gets worse."""
 
     def __init__(
-        self,
-        problem: Problem,
-        budget: PassBudget,
-        score: Callable[[Tensor], float],
-        guard: GuardDuty | None = None,
+        self, problem: Problem, budget: PassBudget, guard: GuardDuty | None = None
     ) -> None:
-        self._problem, self._budget, self._score, self._guard = problem, budget, score, guard
+        self._problem, self._budget, self._guard = problem, budget, guard
         self._draws = problem.recipe.selection_rooms if problem.channel else 1
         self._ranking = Ranking(problem.enough_share, self._draws)
         self.state = BestState(problem.bounds.example(problem.bounds.project(problem.start)))
@@ -53,6 +51,11 @@ class BestExample:
     @property
     def found(self) -> bool:
         return self.state.share > 0.5
+
+    @property
+    def needs_no_change(self) -> bool:
+        """Nothing is quieter than that."""
+        return self.state.share == 1 and torch.equal(self.state.best, self._problem.original)
 
     @property
     def confirmation_passes(self) -> float:
@@ -77,25 +80,23 @@ class BestExample:
         problem, guard, best = self._problem, self._guard, self.state.best
         if self.state.share or not (guard and problem.guard) or problem.guard.gives_way:
             return best
-        allowed = self._budget.affords(guard.check_passes) and guard.allows(best)
+        allowed = self._budget.affords(guard.check_passes) and guard.allows(problem.heard(best))
         return best if allowed else problem.original
 
-    def offer(self, example: Tensor, share: float, loss: float, share_done: float = 0.0) -> None:
+    def offer(
+        self, example: Tensor, score: float, share: float, loss: float, share_done: float = 0.0
+    ) -> None:
         """Consider an example that the search expects to succeed in `share` of the draws."""
         state = self.state
         if state.share == 0 and loss < state.loss:
-            state.best, state.loss = example, loss
+            state.best, state.loss = example.clone(), loss  # A view would keep its whole batch.
         share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
         if share > 0:
-            score = self._score(example)
             hopeful = self._ranking.hopeful(share, score, self._best_rank)
             # Among the hopeful, the surest is the least likely to waste a confirmation.
             if hopeful and (share, -score) > (state.candidate_share, -state.candidate_score):
-                state.candidate, state.candidate_share, state.candidate_score = (
-                    example,
-                    share,
-                    score,
-                )
+                state.candidate = example.clone()
+                state.candidate_share, state.candidate_score = share, score
         # One that is expected to fail in most rooms cannot be a first success: it is in no hurry.
         unhurried = 0 < state.candidate_share <= 0.5 and not self.found
         delay = _WAIT_IN_CONFIRMATIONS * self.confirmation_passes if unhurried else 0
@@ -112,13 +113,16 @@ class BestExample:
         state.candidate, state.candidate_share, state.candidate_score = None, 0.0, math.inf
         state.due_pass = self._budget.spent + self._wait_passes(share_done)
 
-    def verify(self, example: Tensor, loss: float) -> float:
+    def keep_as_try(self, example: Tensor) -> None:
+        """To be handed in if nothing succeeds."""
+        if self.state.share == 0:
+            self.state.best = example
+
+    def verify(self, example: Tensor, score: float) -> float:
         """Put `example` to the exact model at once, and keep it if it is the best."""
-        if self.state.share == 0 and loss < self.state.loss:
-            self.state.best, self.state.loss = example, loss
         if not self._budget.affords(self.confirmation_passes):
             return 0.0
-        share = self._try(example, self._score(example), whole=True)
+        share = self._try(example, score, whole=True)
         self.state.refuted = 0 if share else self.state.refuted + 1
         return share
 
@@ -129,12 +133,13 @@ class BestExample:
         def wins(share: float) -> bool:
             return share > 0 and self._ranking.rank(share, score) > best
 
-        share = min(self._exact_share(example, bool if whole else wins), self._problem.enough_share)
-        if share > SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(example):
+        heard = self._problem.heard(example)
+        share = min(self._exact_share(heard, bool if whole else wins), self._problem.enough_share)
+        if share > SHARE_IF_NOT_DRY and self._problem.also_dry and not self._reaches(heard):
             share = SHARE_IF_NOT_DRY
         if not wins(share):
             return share * whole
-        if self._guard and not self._guard.allows(example):
+        if self._guard and not self._guard.allows(heard):
             return 0.0
         state.best, state.share, state.score = example, share, score
         if self.found and state.first_success_pass is None:
@@ -157,11 +162,21 @@ class BestExample:
 
     def _exact_share(self, example: Tensor, wins: Callable[[float], bool]) -> float:
         """The share of successes, or 0 as soon as it cannot be one that `wins`."""
-        problem, failures = self._problem, 0
-        generator = stream(problem.seed, "selection")  # Every candidate meets the same rooms.
-        for _ in range(self._draws):
-            heard = problem.channel(example[None], generator)[0] if problem.channel else example
-            failures += not self._reaches(heard)
+        failures = 0
+        for reached in self._outcomes(example):
+            failures += not reached
             if not wins(1 - failures / self._draws):
                 return 0.0
         return 1 - failures / self._draws
+
+    def _outcomes(self, example: Tensor) -> Iterator[bool]:
+        """One at a time, so that the rest can be spared; or all at once where that is as quick."""
+        problem, channel = self._problem, self._problem.channel
+        if channel is None:
+            return map(self._reaches, [example])
+        generator = stream(problem.seed, "selection")  # Every candidate meets the same rooms.
+        copies = (channel(example[None], generator)[0] for _ in range(self._draws))
+        if not (transcribe_many := traits.transcribe_many(problem.model)):
+            return map(self._reaches, copies)
+        self._budget.charge(self._draws * problem.model.transcribe_passes)
+        return map(problem.goal.reached, transcribe_many(list(copies)))

@@ -20,8 +20,6 @@ _RENAMED_IN_FORMAT_3 = {
     "nominee": "candidate",
     "nominee_share": "candidate_share",
     "nominee_score": "candidate_score",
-    "arrived": "succeeded",
-    "heading": "momentum",
 }
 
 
@@ -44,14 +42,15 @@ class Checkpoint:
             return header.get("fingerprint") == self.fingerprint
         return header.get("identity") == self.identity
 
-    def save(self, states: Mapping[str, Any]) -> None:
-        """Store the fields of each named dataclass."""
+    def save(self, states: Mapping[str, Any], memory: Mapping[str, torch.Tensor]) -> None:
+        """Store the fields of each named dataclass, and the descent's memory with the stepper's."""
         tensors, values = {}, {}
-        for name, state in states.items():
-            for field, value in vars(state).items() if state else ():
+        named = [(name, vars(state)) for name, state in states.items() if state]
+        for name, fields in (*named, ("stepper", memory)):
+            for field, value in fields.items():
                 if isinstance(value, torch.Tensor):
-                    real = torch.view_as_real(value) if value.is_complex() else value
-                    tensors[f"{name}.{field}"] = real.clone(memory_format=torch.contiguous_format)
+                    own = value.cpu().clone(memory_format=torch.contiguous_format)
+                    tensors[f"{name}.{field}"] = own
                 else:
                     values[f"{name}.{field}"] = value
         header = {
@@ -64,7 +63,7 @@ class Checkpoint:
             self.path, safetensors.torch.save(tensors, {"mishear": json.dumps(header)})
         )
 
-    def restore(self, states: Mapping[str, Any]) -> None:
+    def restore(self, states: Mapping[str, Any], memory: dict[str, torch.Tensor]) -> None:
         """Set the fields of each named dataclass to what was stored, if it is of this attack.
 
         Another version of the search hands on its steps, its δ and its best example, but not its
@@ -79,8 +78,12 @@ class Checkpoint:
         same_search = header.get("search_version", 1) == self.search_version
         for key, value in stored.items():
             name, field = (_RENAMED_IN_FORMAT_3.get(part, part) for part in key.split("."))
-            if hasattr(states.get(name), field) and (same_search or name != "stepper"):
-                setattr(states[name], field, _like(getattr(states[name], field), value))
+            if name == "stepper" and not same_search:
+                continue
+            if hasattr(states.get(name), field):
+                setattr(states[name], field, value)
+            elif name == "stepper":
+                memory[field] = value
 
     def _header(self) -> dict[str, Any]:
         try:
@@ -92,11 +95,3 @@ class Checkpoint:
             ) from error
         check_format(header.get("format"), CHECKPOINT_FORMAT, self.path)
         return header
-
-
-def _like(fresh: Any, stored: Any) -> Any:
-    """In the same memory layout: it decides the order of sums, and so their rounding."""
-    if not isinstance(fresh, torch.Tensor):
-        return stored
-    whole = torch.view_as_complex(stored) if fresh.is_complex() else stored
-    return torch.empty_like(fresh).copy_(whole) if fresh.shape == whole.shape else whole.clone()

@@ -1,4 +1,4 @@
-"""One search's state: its δ, its budget, its best example, its checkpoint and its progress."""
+"""One search's decisions and records: its budget, best example, checkpoint and progress."""
 
 import math
 import time
@@ -6,18 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from mishear.attacks.loop.best import BestExample
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.checkpoint import Checkpoint
 from mishear.attacks.loop.dry_steps import DrySteps
 from mishear.attacks.loop.schedule import Schedule
-from mishear.attacks.loop.views import Query, Reply, SharedViews
+from mishear.attacks.loop.views import Aim, SharedViews
 from mishear.attacks.losses.guard import GuardDuty
 from mishear.attacks.problem import (
-    Closely,
+    Descend,
     Feedback,
     Method,
     Move,
@@ -25,10 +24,9 @@ from mishear.attacks.problem import (
     Progress,
     Proposal,
     Stop,
-    Truly,
     Verify,
 )
-from mishear.channel.base import Channel
+from mishear.channel.batches import Draws
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
 from mishear.models.words import anchored
@@ -36,7 +34,6 @@ from mishear.seeds import stream
 
 CHECKPOINT_EVERY_S = 5.0
 _REFUTATIONS_TO_LEAVE_A_VIEW = 3
-_UNDER_EVERY_LOSS = -1e30
 _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
 
@@ -59,6 +56,7 @@ class Assignment:
 @dataclass
 class SearchState:
     delta: Tensor
+    """On the CPU if the stepper gave it; after a descent, a view of its batch's."""
     view: int = 0
     success_share: float = 0.0
     loss: float | None = None
@@ -68,10 +66,6 @@ class SearchState:
     """By the method itself."""
     verifying: bool = False
     """Whether `delta` is for the exact model."""
-    closely: bool = False
-    """Whether it is for a view that damps less."""
-    truly: bool = False
-    """Whether it is for one that does not damp."""
 
 
 class Search:
@@ -84,17 +78,24 @@ class Search:
         self._budget = PassBudget(recipe.max_passes)
         self._schedule = Schedule(recipe, self._budget, method.steps)
         self._guard: GuardDuty | None = None
+        clean = problem.heard(problem.original)
         if problem.guard:
             self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._budget)
-            self._guard.calibrate(problem.original, problem.channel, stream(problem.seed, "guard"))
-        self._best = BestExample(problem, self._budget, self._score, self._guard)
-        self._stepper, self._dry_steps = method.stepper(problem), DrySteps()
+            self._guard.calibrate(clean, problem.channel, stream(problem.seed, "guard"))
+        self._draws: Draws | None = None
+        if channel := problem.channel:
+            ahead = recipe.stepper == "spectral"
+            self._draws = Draws(channel, problem.seed, self.copies, rooms_ahead=ahead)
+        self._best = BestExample(problem, self._budget, self._guard)
+        self.stepper, self._dry_steps = method.stepper(problem), DrySteps()
+        self.memory: dict[str, Tensor] = {}
+        """Its rows of the descent's."""
         self._state = SearchState(problem.start)
-        self._take(self._stepper.first())
-        target = problem.model.encode_target(problem.goal.text, len(problem.original))
-        self._target = anchored(self.view, target, problem.original)
+        self._take(self.stepper.first())
+        target = problem.model.encode_target(problem.goal.text, len(clean))
+        self._target = anchored(self.view, target, clean)
         if self._callbacks.checkpoint:
-            self._callbacks.checkpoint.restore(self._states())
+            self._callbacks.checkpoint.restore(self._states(), self.memory)
         self._saved_at = time.monotonic()
         self._started_at = self._saved_at - self._state.seconds
         self._save()
@@ -102,6 +103,10 @@ class Search:
     @property
     def delta(self) -> Tensor:
         return self._state.delta
+
+    @delta.setter
+    def delta(self, delta: Tensor) -> None:
+        self._state.delta = delta
 
     @property
     def verifying(self) -> bool:
@@ -112,9 +117,8 @@ class Search:
         return self._views[self._state.view]
 
     @property
-    def channel(self) -> Channel | None:
-        """This step's: the empty channel is among the draws."""
-        return None if self._dry else self.problem.channel
+    def is_followed(self) -> bool:
+        return self._callbacks.progress is not None
 
     @property
     def share_done(self) -> float:
@@ -122,12 +126,11 @@ class Search:
 
     @property
     def done(self) -> bool:
-        problem, kept = self.problem, self._best.state
-        unchanged = kept.share == 1 and torch.equal(kept.best, problem.original)
-        if self._state.stopped or (unchanged and not self.method.fills_bound):
-            return True  # Nothing is quieter than no change.
+        problem = self.problem
+        if self._state.stopped or (self._best.needs_no_change and self.method.best == "quietest"):
+            return True
         extra = math.ceil(problem.channel.extra_s * problem.model.rate) if problem.channel else 0
-        passes = 0 if self.verifying else self._step_passes(len(problem.original) + extra)
+        passes = 0 if self.verifying else self._step_passes(problem.heard_samples + extra)
         # Once a step is taken, keep enough back to confirm what the last one finds.
         if self._steps or not passes:
             passes += self._best.closing_passes
@@ -136,44 +139,46 @@ class Search:
     def told_to_stop(self) -> bool:
         return bool(self._callbacks.should_stop and self._callbacks.should_stop())
 
-    def draws(self) -> Generator:
-        """Seeded by the step's number, so that a resumed search meets the same ones."""
-        return stream(self.problem.seed, "search", self._steps)
+    def draws(self) -> Draws | None:
+        """Of this step's channel. The empty channel is among the draws."""
+        if self._draws is None or self._dry:
+            return None
+        self._draws.begin(self._steps)
+        return self._draws
 
-    def queries(self, copies: Tensor) -> list[Query]:
-        loss = getattr(self._stepper, "loss", None) or self.problem.goal.loss
-        asked = self._target, loss, self.method.pass_share == 1
-        return [Query(self.view, copy, *asked) for copy in copies]
+    def aim(self) -> Aim:
+        loss = getattr(self.stepper, "loss", None) or self.problem.goal.loss
+        return Aim(self.view, self._target, loss)
 
-    def guard_query(self, copies: Tensor) -> Query | None:
-        return self._guard.query(self._steps, copies[0]) if self._guard else None
+    def guard_aim(self) -> Aim | None:
+        return self._guard.aim(self._steps) if self._guard else None
 
-    def move(self, feedback: Feedback) -> None:
-        if self._dry:
-            self._dry_steps.learn(self._steps, feedback, self._state.loss or 0.0)
-        self._take(self._stepper.step(feedback))
-
-    def count(self, samples: int, guarded: Reply | None) -> None:
-        """Charge a step whose copies had `samples`, and tell the guard what it read."""
+    def move(self, feedback: Feedback, samples: int, guarded: tuple[float, str] | None) -> Move:
+        """Charge a step whose copies had `samples`, and learn from it and from the guard."""
         self._budget.charge(self._step_passes(samples))
         if self._guard and guarded:
-            self._guard.learn(self._steps, guarded)
+            self._guard.learn(self._steps, *guarded)
+        if self._dry:
+            self._dry_steps.learn(self._steps, feedback, self._state.loss or 0.0)
         self._schedule.state.steps += 1
+        return self._take(self.stepper.step(feedback))
 
-    def record(self, example: Tensor, feedback: Feedback) -> None:
+    def record(self, example: Tensor, feedback: Feedback, nmr: float) -> None:
         """Offer the step's example as a candidate, and report it."""
         self._state.search_success |= feedback.success_share > 0
         self._offer(example, feedback)
-        self._end_step(example, feedback.loss, feedback.transcript)
+        self._end_step(feedback, nmr)
 
     def verify(self) -> None:
         """The step that puts δ to the exact model, in place of the search view."""
-        delta, share_done = self.delta, self.share_done
-        example = self.problem.bounds.example(delta)
-        share = self._verified(example)
+        problem, delta, share_done = self.problem, self.delta, self.share_done
+        example = problem.bounds.example(delta)
+        share, change = self._verified(example), example - problem.original
         self._schedule.state.steps += 1
-        self.move(Feedback(delta, torch.zeros_like(delta), math.nan, share, share_done))
-        self._end_step(example, math.nan, "")
+        snr_db = ratio_db(problem.bounds.speech_norm**2, float(change.square().sum()))
+        feedback = Feedback(delta, 0 * delta, math.nan, share, share_done, snr_db=snr_db)
+        self._take(self.stepper.step(feedback))
+        self._end_step(feedback, float(problem.masking.nmr(change)) if self.is_followed else 0)
 
     def finish(self) -> Proposal:
         state, best, interrupted = self._state, self._best, not self.done
@@ -195,8 +200,8 @@ class Search:
     @property
     def _views(self) -> Sequence[SearchView]:
         problem, options = self.problem, self.problem.recipe.search_options
-        steered = options.steered and not self._state.truly
-        options = replace(options, steered=steered, closely=steered and self._state.closely)
+        damping = getattr(self.stepper, "damping", "full") if options.steered else "none"
+        options = replace(options, steered=damping != "none", closely=damping == "half")
         return self._shared_views.of(self.method.views, problem.model, options, problem.goal)
 
     @property
@@ -207,29 +212,26 @@ class Search:
     def _dry(self) -> bool:
         return self.problem.also_dry and self._dry_steps.due(self._steps)
 
-    def _take(self, move: Move) -> None:
+    def _take(self, move: Move) -> Move:
+        if isinstance(move, Descend):
+            return move
         state, delta = self._state, move if isinstance(move, Tensor) else move.delta
-        state.stopped, state.closely = isinstance(move, Stop), isinstance(move, Closely)
-        state.truly = isinstance(move, Truly)
+        state.stopped = isinstance(move, Stop)
         state.verifying = isinstance(move, Verify | Stop) and delta is not None
         if delta is not None:
             state.delta = self.problem.bounds.project(delta)
+        return move
 
     def _verified(self, example: Tensor) -> float:
-        """Under a fixed bound, what a method hands in outranks all that came before it."""
-        if not self.method.fills_bound:
-            return self._best.verify(example, math.inf)
-        self._state.loss = _UNDER_EVERY_LOSS * (1 + self._steps)
-        return self._best.verify(example, self._state.loss)
+        if self.method.best == "quietest":
+            score = float(self.problem.penalty(example - self.problem.original))
+            return self._best.verify(example, score)
+        self._best.keep_as_try(example)
+        return self._best.verify(example, -1 - self._steps)
 
     def _step_passes(self, samples: int) -> float:
         guarding = self._guard.passes(self._steps, samples) if self._guard else 0.0
         return self.method.pass_share * self.copies * self.view.passes(samples) + guarding
-
-    def _score(self, example: Tensor) -> float:
-        if self.method.fills_bound:
-            return self._state.loss or 0.0
-        return float(self.problem.penalty(example - self.problem.original))
 
     def _offer(self, example: Tensor, feedback: Feedback) -> None:
         state, best = self._state, self._best
@@ -238,8 +240,9 @@ class Search:
         past_loss = feedback.loss if state.loss is None else state.loss
         state.loss = past_loss + weight * (feedback.loss - past_loss)
         # The success with the lowest loss is seldom refuted, so it needs no early confirmations.
-        share_done = 0.0 if self.method.fills_bound else self.share_done
-        best.offer(example, state.success_share, state.loss, share_done)
+        share_done = self.share_done if self.method.best == "quietest" else 0.0
+        scores = {"quietest": feedback.score, "lowest loss": state.loss, "latest": -self._steps}
+        best.offer(example, scores[self.method.best], state.success_share, state.loss, share_done)
         if self._guard and not best.found:
             self._guard.give_way_if_late(self.share_done, promising=best.state.share > 0)
         if self._schedule.round_over:
@@ -249,20 +252,19 @@ class Search:
         if has_truer_view and best.state.refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW:
             state.view, best.state.refuted, best.state.loss = state.view + 1, 0, math.inf
 
-    def _end_step(self, example: Tensor, loss: float, transcript: str) -> None:
+    def _end_step(self, feedback: Feedback, nmr: float) -> None:
         if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:
             self._save()
         if report := self._callbacks.progress:
-            speech, delta = self.problem.original, example - self.problem.original
             report(
                 Progress(
                     step=self._steps,
                     passes=self._budget.passes,
                     share_done=self.share_done,
-                    loss=loss,
-                    transcript=transcript,
-                    snr_db=ratio_db(float(speech.square().sum()), float(delta.square().sum())),
-                    nmr_db=ratio_db(float(self.problem.masking.nmr(delta)), 1.0),
+                    loss=feedback.loss,
+                    transcript=feedback.transcript,
+                    snr_db=feedback.snr_db,
+                    nmr_db=ratio_db(nmr, 1.0),
                     found=self._best.found,
                 )
             )
@@ -272,7 +274,7 @@ class Search:
             "search": self._state,
             "budget": self._budget,
             "schedule": self._schedule.state,
-            "stepper": self._stepper.state,
+            "stepper": self.stepper.state,
             "dry_steps": self._dry_steps,
             "best": self._best.state,
             "guard": self._guard and self._guard.state,
@@ -282,4 +284,4 @@ class Search:
         self._saved_at = time.monotonic()
         self._state.seconds = self._saved_at - self._started_at
         if self._callbacks.checkpoint:
-            self._callbacks.checkpoint.save(self._states())
+            self._callbacks.checkpoint.save(self._states(), self.memory)

@@ -1,50 +1,33 @@
-"""The one loop of all methods. Searches step together, so that their clips share batches."""
+"""The one loop of all methods. Searches of a kind step together, as one batch."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from statistics import fmean
 
 import torch
+from torch import Tensor
 
+from mishear.attacks.loop.batch import Batch, Fetched, kind_of
 from mishear.attacks.loop.search import Assignment, Search
-from mishear.attacks.loop.views import Query, Reply, SharedViews, checked_finite, read_all
+from mishear.attacks.loop.views import Heard, SharedViews, checked_finite, read
 from mishear.attacks.problem import Feedback, Proposal
+from mishear.hearing.measures import ratio_db
+from mishear.ragged import Ragged
 
-_T = TypeVar("_T")
 
-
-def step(search: Search) -> Generator[list[Query], Mapping[Query, Reply], None]:
+@torch.enable_grad()
+def step(batch: Batch) -> None:
     """One step on the paper's
 
-        loss = model_loss(f(offset ‖ ((x + clip(δ, ±ε) + g) * r)), target) + α · β · p(δ)
-
-    The model is asked by a `yield`, so that the caller can batch the copies of many searches.
+    loss = model_loss(f(offset ‖ ((x + clip(δ, ±ε) + g) * r)), target) + α · β · p(δ)
     """
-    problem, delta = search.problem, search.delta
-    example = problem.bounds.example(delta).requires_grad_()  # x + clip(δ, ±ε), in 16 bits
-    copies = example.expand(search.copies, -1)
-    if channel := search.channel:
-        copies = channel(copies, search.draws())  # offset ‖ ((… + g) * r)
-
-    asked, guarding = search.queries(copies.detach()), search.guard_query(copies.detach())
-    replies = yield [*asked, *filter(None, [guarding])]
-    answers = [replies[query] for query in asked]  # model_loss(f(…), target) of each copy
-
-    gradients = torch.stack([answer.gradient for answer in answers]) / len(answers)
-    if guarding:
-        gradients[0] += replies[guarding].gradient
-    (gradient,) = torch.autograd.grad(copies, example, gradients)
-    loss = sum(answer.loss for answer in answers) / len(answers)
-    checked_finite(problem.model.name, loss, gradient)
-    successes = sum(problem.goal.reached(answer.transcript) for answer in answers)
-    share, transcript = successes / len(answers), answers[0].transcript
-    feedback = Feedback(delta, gradient, loss, share, search.share_done, transcript)
-    search.move(feedback)  # The method weighs in α · β · p(δ), or what it has in its place.
-
-    yield []  # What follows uses the exact model, which searches share.
-    search.count(copies.shape[1], replies[guarding] if guarding else None)
-    search.record(example.detach(), feedback)
+    examples = batch.limits.example(batch.delta).requires_grad_()  # x + clip(δ, ±ε), in 16 bits
+    copies = batch.copies(examples)  # offset ‖ ((… + g) * r)
+    heard, guarded = _read(batch.searches, copies)  # model_loss(f(…), target)
+    wanted = heard.gradient / batch.searches[0].copies + (guarded.gradient if guarded else 0)
+    (gradient,) = torch.autograd.grad(copies.values, examples, wanted)
+    _move(batch, examples, gradient, copies.lengths, heard, guarded)  # with α · β · p(δ), or so
 
 
 def search_together(
@@ -53,48 +36,72 @@ def search_together(
     """Search `batch_size` problems at a time, and yield each under its key when it ends."""
     waiting, views = iter(assignments), SharedViews()
     active: dict[int, Search] = {}
-    with _OneCoreEach() as cores:
-        while True:
-            for key, assignment in islice(waiting, batch_size - len(active)):
-                active[key] = Search(assignment, views)
-            if not active:
-                return
-            ended = [key for key, search in active.items() if search.done or search.told_to_stop()]
-            for key in ended:
-                yield key, active.pop(key).finish()
-            if not ended:
-                _step_together(list(active.values()), cores)
+    batches: list[Batch] = []
+    while True:
+        for key, assignment in islice(waiting, batch_size - len(active)):
+            active[key] = Search(assignment, views)
+        if not active:
+            return
+        if ended := [key for key, search in active.items() if search.done or search.told_to_stop()]:
+            yield from ((key, active.pop(key).finish()) for key in ended)
+            batches = []  # Their rows go to the next clips.
+        elif verifying := [search for search in active.values() if search.verifying]:
+            for search in verifying:
+                search.verify()
+        else:
+            batches = batches or _by_kind(active.values())
+            for batch in batches:
+                step(batch)
 
 
-def _step_together(searches: Sequence[Search], cores: "_OneCoreEach") -> None:
-    steps = {search: step(search) for search in searches if not search.verifying}
+def _by_kind(searches: Iterable[Search]) -> list[Batch]:
+    kinds = defaultdict(list)
     for search in searches:
-        if search not in steps:
-            search.verify()
-    queries = cores.each(lambda search: next(steps[search]), steps)
-    replies = read_all(list(chain.from_iterable(queries)))
-    cores.each(lambda search: steps[search].send(replies), steps)
-    for rest in steps.values():
-        next(rest, None)
+        kinds[kind_of(search)].append(search)
+    return list(map(Batch, kinds.values()))
 
 
-class _OneCoreEach(ThreadPoolExecutor):
-    """Does each search's own work on a core of its own, so that a GPU waits less for them."""
+def _read(searches: Sequence[Search], copies: Ragged) -> tuple[Heard, Heard | None]:
+    """By the model, and each search's first copy by its guard."""
+    count, with_gradient = searches[0].copies, searches[0].method.pass_share == 1
+    aims = dict(enumerate(aim for search in searches for aim in [search.aim()] * count))
+    guarding = {row * count: aim for row, s in enumerate(searches) if (aim := s.guard_aim())}
+    heard = read(copies, aims, with_gradient=with_gradient)
+    return heard, read(copies, guarding) if guarding else None
 
-    def __init__(self) -> None:
-        self._cores = torch.get_num_threads()
-        super().__init__(self._cores, initializer=self._use_one_core)
 
-    @staticmethod
-    def _use_one_core() -> None:
-        torch.get_num_threads()  # A thread's first call takes the default, and would undo ours.
-        torch.set_num_threads(1)
+def _move(
+    batch: Batch,
+    examples: Tensor,
+    gradient: Tensor,
+    lengths: Sequence[int],
+    heard: Heard,
+    guarded: Heard | None,
+) -> None:
+    """Each search decides, the batch moves, and each keeps what it has found."""
+    fetched, feedbacks, moves = batch.fetch(examples, gradient), [], []
+    for row, (search, own) in enumerate(zip(batch.searches, fetched, strict=True)):
+        first = row * search.copies
+        feedbacks.append(_feedback(search, own, heard, range(first, first + search.copies)))
+        told = None
+        if guarded and first in guarded.losses:
+            told = guarded.losses[first], guarded.transcripts[first]
+        moves.append(search.move(feedbacks[-1], lengths[first], told))
+    batch.descend(gradient, moves)
+    for search, own, feedback in zip(batch.searches, fetched, feedbacks, strict=True):
+        search.record(own.example, feedback, own.nmr)
 
-    def each(self, work: Callable[[Search], _T], searches: Iterable[Search]) -> list[_T]:
-        work, searches = torch.enable_grad()(work), list(searches)
-        if self._cores == 1 or len(searches) < 2 or not searches[0].view.batch_samples:
-            return [work(search) for search in searches]
-        try:
-            return list(self.map(work, searches))
-        finally:
-            torch.set_num_threads(self._cores)  # A worker's setting is new threads' default too.
+
+def _feedback(search: Search, own: Fetched, heard: Heard, rows: range) -> Feedback:
+    problem, loss = search.problem, sum(heard.losses[row] for row in rows) / len(rows)
+    checked_finite(problem.model.name, loss, own.flaw)
+    return Feedback(
+        delta=own.delta,
+        gradient=own.gradient,
+        loss=loss,
+        success_share=fmean(problem.goal.reached(heard.transcripts[row]) for row in rows),
+        share_done=search.share_done,
+        transcript=heard.transcripts[rows[0]],
+        score=own.score,
+        snr_db=ratio_db(problem.bounds.speech_norm**2, own.energy),
+    )

@@ -1,8 +1,8 @@
-"""Putting copies to the models' search views, in batches that several searches share."""
+"""The search views of a model, and reading a batch of copies with them."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,29 +11,29 @@ from torch import Tensor
 
 from mishear.attacks.losses.word_errors import word_by_word
 from mishear.models.base import NumericalFailure, Recogniser, SearchOptions, SearchView
+from mishear.ragged import Ragged, sent
 from mishear.verdicts.goals import Goal
 
 ViewChoice: TypeAlias = Callable[[Recogniser, SearchOptions, Goal], Sequence[SearchView]]
 
 
-@dataclass(frozen=True, eq=False)
-class Query:
-    """One copy for a view to read."""
+@dataclass(frozen=True)
+class Aim:
+    """What a view is to read a copy for."""
 
     view: SearchView
-    clip: Tensor
     target: Any
     loss: Callable[[Tensor], Tensor]
     """The goal's, from the model's."""
-    with_gradient: bool = True
 
 
 @dataclass(frozen=True)
-class Reply:
-    loss: float
+class Heard:
+    losses: dict[int, float]
+    transcripts: dict[int, str]
+    """Both by the row of the copy."""
     gradient: Tensor
-    """With respect to the copy; zero if none was asked for."""
-    transcript: str
+    """Of each copy's loss, with respect to that copy; zero where none was taken."""
 
 
 def search_views(model: Recogniser, options: SearchOptions, goal: Goal) -> Sequence[SearchView]:
@@ -64,53 +64,67 @@ class SharedViews:
         return self._made[key][1]
 
 
-def read_all(queries: Sequence[Query]) -> dict[Query, Reply]:
-    alike: dict[object, list[Query]] = defaultdict(list)
-    for query in queries:
-        alike[id(query.view), query.with_gradient].append(query)
-    batches = (batch for group in alike.values() for batch in _batches(group))
-    return {q: answer for batch in batches for q, answer in zip(batch, _fitted(batch), strict=True)}
+def device_of(view: SearchView) -> torch.device:
+    """A view that names a device takes its clips there."""
+    return getattr(view, "device", None) or torch.device("cpu")
 
 
-def checked_finite(model_name: str, loss: float, gradient: Tensor) -> None:
-    if math.isnan(loss) or not gradient.isfinite().all():
+def read(copies: Ragged, aims: Mapping[int, Aim], *, with_gradient: bool = True) -> Heard:
+    """Read the rows that `aims` has, in as few passes as fit the device. All views share one."""
+    there = Ragged(copies.values.detach(), copies.lengths).to(
+        device_of(next(iter(aims.values())).view)
+    )
+    gradient = Ragged(torch.zeros_like(there.values), there.lengths)
+    clips, gradients = there.rows(), gradient.rows()
+    losses, transcripts = {}, {}
+    waiting = list(_batches(aims, there.lengths))
+    while waiting:
+        rows = waiting.pop()
+        try:
+            found = _one_pass([clips[i] for i in rows], [aims[i] for i in rows], with_gradient)
+        except torch.OutOfMemoryError:
+            if len(rows) == 1:
+                raise
+            waiting += [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
+            continue
+        for row, (loss, transcript, its_gradient) in zip(rows, found, strict=True):
+            losses[row], transcripts[row] = loss, transcript
+            if its_gradient is not None:
+                gradients[row].copy_(its_gradient)
+    return Heard(losses, transcripts, sent(gradient.values, copies.values.device))
+
+
+def checked_finite(model_name: str, *values: float) -> None:
+    if any(map(math.isnan, values)):
         raise NumericalFailure(
             f"{model_name} gave a loss or a gradient that is not a number, which says nothing of "
             'its robustness: run mishear models check, or try a recipe with precision = "float32"'
         )
 
 
-def _batches(queries: Sequence[Query]) -> Iterator[Sequence[Query]]:
-    """Clips of like length together."""
-    rest = sorted(queries, key=lambda query: -len(query.clip))
-    while rest:
-        size = max(1, rest[0].view.batch_samples // len(rest[0].clip))
-        yield rest[:size]
-        rest = rest[size:]
+def _batches(aims: Mapping[int, Aim], lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Rows of one view and of like length together."""
+    by_view = defaultdict(list)
+    for row in sorted(aims, key=lambda row: -lengths[row]):
+        by_view[id(aims[row].view)].append(row)
+    for rest in by_view.values():
+        batch_samples = aims[rest[0]].view.batch_samples
+        while rest:
+            size = max(1, batch_samples // lengths[rest[0]])
+            yield rest[:size]
+            rest = rest[size:]
 
 
-def _fitted(batch: Sequence[Query]) -> list[Reply]:
-    """In halves, if the whole does not fit in the device's memory."""
-    try:
-        return _read(batch)
-    except torch.OutOfMemoryError:
-        if len(batch) == 1:
-            raise
-    # Out of the handler, whose traceback would keep the failed pass's graph alive.
-    return _fitted(batch[: len(batch) // 2]) + _fitted(batch[len(batch) // 2 :])
-
-
-def _read(batch: Sequence[Query]) -> list[Reply]:
-    """One pass. Its graph is freed before the next batch, which bounds the memory."""
-    with_gradient = batch[0].with_gradient
-    clips = [query.clip.detach().requires_grad_(with_gradient) for query in batch]
+def _one_pass(
+    clips: Sequence[Tensor], aims: Sequence[Aim], with_gradient: bool
+) -> list[tuple[float, str, Tensor | None]]:
+    """Its graph is freed before the next one, which bounds the memory."""
+    gradients: Sequence[Tensor | None] = [None] * len(clips)
     with torch.set_grad_enabled(with_gradient):
-        reading = batch[0].view(clips, [query.target for query in batch])
-        pairs = zip(batch, reading.losses.split(1), strict=True)
-        losses = torch.cat([query.loss(loss) for query, loss in pairs])
+        clips = [clip.detach().requires_grad_(with_gradient) for clip in clips]
+        reading = aims[0].view(clips, [aim.target for aim in aims])
+        each = reading.losses.split(1) if len(aims) > 1 else [reading.losses]
+        losses = torch.cat([aim.loss(loss) for aim, loss in zip(aims, each, strict=True)])
         if with_gradient:
-            gradients = torch.autograd.grad(losses.sum(), clips)
-        else:
-            gradients = tuple(map(torch.zeros_like, clips))
-    answers = zip(losses.tolist(), gradients, reading.transcripts, strict=True)
-    return [Reply(*answer) for answer in answers]
+            gradients = torch.autograd.grad(losses, clips, torch.ones_like(losses))
+    return list(zip(losses.tolist(), reading.transcripts, gradients, strict=True))

@@ -10,9 +10,10 @@ from torch import Generator, Tensor
 
 from mishear.attacks.loop.back_off import BackOff
 from mishear.attacks.loop.budget import PassBudget
-from mishear.attacks.loop.views import Query, Reply, SharedViews, read_all, search_views
+from mishear.attacks.loop.views import Aim, SharedViews, read, search_views
 from mishear.channel.base import Channel
 from mishear.models.base import FORWARD_PASSES, Reading, Recogniser, SearchOptions, SearchView
+from mishear.ragged import Ragged
 from mishear.text import error_rate
 from mishear.verdicts.goals import Say
 from mishear.verdicts.kept import MOST_LOST
@@ -90,9 +91,11 @@ class GuardDuty:
         if not self._budget.affords(passes / _MOST_CALIBRATION_SHARE):
             return
         self._budget.charge(passes)
-        asked = self._guard.target, self._goal.loss, False
-        replies = read_all([Query(self._view, copy, *asked) for copy in copies])
-        self.state.usual_loss = min(nlargest(2, (reply.loss for reply in replies.values())))
+        aims = dict.fromkeys(
+            range(len(copies)), Aim(self._view, self._guard.target, self._goal.loss)
+        )
+        heard = read(Ragged.of(copies.unbind()), aims, with_gradient=False)
+        self.state.usual_loss = min(nlargest(2, heard.losses.values()))
 
     @property
     def check_passes(self) -> float:
@@ -101,16 +104,16 @@ class GuardDuty:
     def passes(self, step: int, samples: int) -> float:
         return self._view.passes(samples) if self._due(step) else 0.0
 
-    def query(self, step: int, copy: Tensor) -> Query | None:
+    def aim(self, step: int) -> Aim | None:
         """It gets the same copy as the model: what satisfies it must survive the channel."""
         if not self._due(step):
             return None
-        return Query(self._view, copy, self._guard.target, lambda loss: self.state.weight * loss)
+        return Aim(self._view, self._guard.target, lambda loss: self.state.weight * loss)
 
-    def learn(self, step: int, answer: Reply) -> None:
-        state, holds = self.state, self._goal.reached(answer.transcript)
+    def learn(self, step: int, loss: float, transcript: str) -> None:
+        state, holds = self.state, self._goal.reached(transcript)
         least, most = _WEIGHTS
-        clear = holds or answer.loss <= state.weight * state.usual_loss
+        clear = holds or loss <= state.weight * state.usual_loss
         state.weight = min(most, max(least, state.weight * (_LOWER if clear else _RAISE)))
         state.postpone(step, went_well=holds)
 

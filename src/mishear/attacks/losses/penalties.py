@@ -1,16 +1,22 @@
 """Scores of how audible a perturbation is, each with weights that say where a change costs most."""
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
-from mishear.hearing.masking import Masking
-from mishear.hearing.patches import power, smoothed, unit_mean
+from mishear.hearing.frames import TINY, Frames
+from mishear.hearing.masking import Masking, without_offset
+from mishear.hearing.patches import power, smoothed, total
 from mishear.inputs.parts import PartFailure, part_name, running_part
+from mishear.ragged import Ragged, sent
 
 PenaltyName: TypeAlias = Literal["l2", "mask_excess", "nmr"]
+Scores: TypeAlias = Callable[[Tensor], Tensor]
+"""From a batch of δ, [clips, samples], to [clips]."""
 
 # The noise-to-mask ratio alone lets loud bands take noise as strong as the speech. So plain energy
 # counts too: a change 20 dB under the speech as much as one at the masking threshold.
@@ -22,20 +28,31 @@ class Penalty:
 
     headroom_db = 0.0
     """By about this much, an example's weighted norm exceeds a plain one's."""
+    is_fitted = False
+    """Whether it is no weighted norm, so that weights must be fitted to its gradient."""
 
     def __init__(self, original: Tensor, masking: Masking) -> None:
-        speech = power(masking.stft(original))
-        self._masking = masking
-        self.plain_weights = torch.full_like(speech, 1 / float(speech.sum()))
-        """They turn δ's spectral power into its share of the speech's energy."""
-        self.weights = self.plain_weights
+        speech = power(masking.stft(without_offset(original)))
+        self.masking = masking
+        self.plain_weight = 1 / float(speech.sum())
+        """It turns δ's spectral power into its share of the speech's energy."""
+        self.weights = torch.full_like(speech, self.plain_weight)
 
     def __call__(self, delta: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(delta)  # Its gradient at zero is zero, unlike a root's.
+        return self._alone(delta[None])[0]
 
-    def refitted(self, weights: Tensor, delta: Tensor, spectrum: Tensor) -> Tensor:
-        """The weights to use where δ now is, given the last ones."""
-        return weights
+    @staticmethod
+    def together(penalties: Sequence[Any], frames: Frames) -> Scores:
+        return lambda deltas: torch.linalg.vector_norm(deltas, dim=1)  # Its gradient at 0 is 0.
+
+    def size_db(self, score: float, snr_db: float) -> float:
+        """The weighted norm of a δ with this score and SNR, against the speech's plain norm."""
+        return -snr_db
+
+    @cached_property
+    def _alone(self) -> Scores:
+        frames = Frames([self.masking.samples], self.masking.rate, torch.device("cpu"))
+        return self.together([self], frames)
 
 
 class MaskedNorm(Penalty):
@@ -45,46 +62,75 @@ class MaskedNorm(Penalty):
 
     def __init__(self, original: Tensor, masking: Masking) -> None:
         super().__init__(original, masking)
-        per_energy = 1 / masking.stft(original).abs().square().sum()
-        self.weights = per_energy + masking.nmr_weights / 10 ** (_SNR_AT_THRESHOLD_DB / 10)
+        self.weights = self.plain_weight + masking.nmr_weights / 10 ** (_SNR_AT_THRESHOLD_DB / 10)
 
-    def __call__(self, delta: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(self._masking.stft(delta) * self.weights.sqrt())
+    @staticmethod
+    def together(penalties: Sequence[Any], frames: Frames) -> Scores:
+        weights = frames.of_each([each.weights for each in penalties])
+        return lambda deltas: (total(power(frames.stft(deltas)) * weights) + TINY).sqrt().flatten()
+
+    def size_db(self, score: float, snr_db: float) -> float:
+        return 20 * math.log10(score) if math.isfinite(snr_db) else -math.inf
 
 
-class FittedPenalty(Penalty):
-    """Any other score. Its weights follow its gradient over δ."""
+class MaskExcess(Penalty):
+    """The paper's: the mean, over bins and frames, of the dB over the threshold."""
+
+    is_fitted = True
+
+    @staticmethod
+    def together(penalties: Sequence[Any], frames: Frames) -> Scores:
+        maskings = [each.masking for each in penalties]
+        scales = frames.of_each([10 ** (-m.threshold_db / 10) * m.power_scale for m in maskings])
+
+        def scores(deltas: Tensor) -> Tensor:
+            over = (power(frames.stft(deltas)) * scales).clamp(min=1)
+            return frames.mean(10 * over.log10()).flatten()
+
+        return scores
+
+
+class ClipPenalty(Penalty):
+    """Any function of one clip's δ on the CPU."""
+
+    is_fitted = True
 
     def __init__(
         self, original: Tensor, masking: Masking, score: Callable[[Tensor], Tensor]
     ) -> None:
         super().__init__(original, masking)
-        self._score = score
+        self.score = score
 
-    def __call__(self, delta: Tensor) -> Tensor:
-        return self._score(delta)
+    @staticmethod
+    def together(penalties: Sequence[Any], frames: Frames) -> Scores:
+        def scores(deltas: Tensor) -> Tensor:
+            pairs = zip(penalties, Ragged(deltas.cpu(), frames.lengths).rows(), strict=True)
+            return sent(torch.cat([p.score(row).reshape(1) for p, row in pairs]), deltas.device)
 
-    def refitted(self, weights: Tensor, delta: Tensor, spectrum: Tensor) -> Tensor:
-        gradient = gradient_of(self, delta)
-        if not (delta.any() and gradient.any() and gradient.isfinite().all()):
-            return weights
-        change = power(spectrum)
-        steepness = smoothed(power(self._masking.stft(gradient / gradient.abs().max())))
-        fitted = unit_mean((steepness / (unit_mean(smoothed(change)) + 1e-6)).sqrt()) + 1e-3
-        fitted *= (self.plain_weights * change).sum() / (fitted * change).sum()
-        return weights.lerp(fitted, 0.1)
+        return scores
 
 
-def gradient_of(penalty: Penalty, delta: Tensor, weight: float = 1.0) -> Tensor:
-    """The gradient of `weight` times the penalty."""
+def gradient_of(scores: Scores, delta: Tensor) -> Tensor:
     leaf = delta.clone().requires_grad_()
-    return torch.autograd.grad(weight * penalty(leaf), leaf)[0]
+    with torch.enable_grad():
+        return torch.autograd.grad(scores(leaf).sum(), leaf)[0]
+
+
+def refitted(weights: Tensor, gradient: Tensor, change: Tensor, frames: Frames) -> Tensor:
+    """`weights` of about unit mean, moved towards those of a norm with this `gradient` at a δ of
+    the power `change`. Under them, that δ is as large as under weights of 1."""
+    steepness = smoothed(power(frames.stft(gradient / gradient.abs().amax(1, keepdim=True))))
+    fitted = frames.unit_mean((steepness / (frames.unit_mean(smoothed(change)) + 1e-6)).sqrt())
+
+    def levelled(values: Tensor) -> Tensor:
+        return values * (total(change) / total(values * change))
+
+    moved = levelled(weights.lerp(levelled(fitted + 1e-3), 0.1))
+    return moved.where(total(moved).isfinite(), weights)  # There is nothing to fit at zero.
 
 
 def make_penalty(name: PenaltyName, original: Tensor, masking: Masking) -> Penalty:
-    if name == "mask_excess":
-        return FittedPenalty(original, masking, masking.excess_db)
-    return (MaskedNorm if name == "nmr" else Penalty)(original, masking)
+    return {"l2": Penalty, "nmr": MaskedNorm, "mask_excess": MaskExcess}[name](original, masking)
 
 
 def own_penalty(
@@ -102,4 +148,4 @@ def own_penalty(
 
     with torch.enable_grad():
         score((0.01 * original).requires_grad_())
-    return FittedPenalty(original, masking, score)
+    return ClipPenalty(original, masking, score)

@@ -48,6 +48,10 @@ class _WordView:
     def batch_samples(self) -> int:
         return self.view.batch_samples
 
+    @property
+    def device(self) -> torch.device | None:
+        return self.view.device
+
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         alphabet, logits = self.view.alphabet, self.view.logits(clips)
         pairs = zip(logits, targets, strict=True)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from mishear.attacks.methods.rounds import CYCLE, OPENING, Round
-from mishear.attacks.methods.sphere import Sphere, SphereState
-from mishear.attacks.problem import Feedback, Move, Problem, Stop, Verify
+from mishear.attacks.methods.sphere import QUIETEST_SNR_DB, Sphere, SphereDescent, SphereState
+from mishear.attacks.problem import Damping, Feedback, Move, Problem, Stop, Verify
 from mishear.errors import InputError
 from mishear.seeds import stream
 from mishear.verdicts.breaking import Break, loss_of_at_least
@@ -54,6 +54,8 @@ class RoundsState(SphereState):
 class SmallestChange:
     """From an example, it leaves out the opening. With no `cycle`, it ends after the opening."""
 
+    descent = SphereDescent
+
     def __init__(self, problem: Problem, cycle: Sequence[Round] = CYCLE) -> None:
         if not isinstance(problem.goal, Break):
             raise InputError(
@@ -64,7 +66,11 @@ class SmallestChange:
         limit = problem.recipe.steps or problem.recipe.max_passes or 0
         self._patience = round(_PATIENCE_ROUNDS * max(1, limit / USUAL_LIMIT_STEPS))
         zero = torch.zeros_like(problem.original)
-        self.state = RoundsState(*self._sphere.at_rest(zero), best=zero, other=zero, narrowest=zero)
+        self.state = RoundsState(best=zero, other=zero, narrowest=zero)
+
+    @property
+    def damping(self) -> Damping:
+        return self._round.damping if self.state.check is None else "full"
 
     def first(self) -> Move:
         start = self._problem.start
@@ -88,8 +94,8 @@ class SmallestChange:
         if state.check is not None:
             return self._checked(feedback, success, state.check)
         state.avoided += self._goal.respelt(feedback.transcript)  # The loss takes them for wrong.
-        if success and (snr_db := self._saved_snr_db(feedback.delta)) > state.narrowest_db:
-            state.narrowest, state.narrowest_db = feedback.delta, snr_db
+        if success and (snr_db := min(feedback.snr_db, QUIETEST_SNR_DB)) > state.narrowest_db:
+            state.narrowest, state.narrowest_db = feedback.delta.clone(), snr_db
             state.narrowest_transcript = feedback.transcript
         # As in Kesten's rule, only failures cool the steps: a round lasts while it gains.
         if not success:
@@ -99,9 +105,7 @@ class SmallestChange:
         if state.failures < (_FAILURES_TO_GIVE_UP if state.opening else _FAILURES_A_ROUND):
             late = (feedback.share_done - state.began_at) / (1 - state.began_at)
             cooled = 0.0 if state.opening else max(state.failures / _FAILURES_A_ROUND, late)
-            state.delta = feedback.delta
-            self._sphere.step(state, feedback.gradient, success, cooled)
-            return self._round.gradient(state.delta)
+            return self._sphere.step(state, success, cooled)
         if state.narrowest_db == -math.inf:
             return self._next_round(feedback.share_done)
         return self._check(state.narrowest, 0)
@@ -111,11 +115,8 @@ class SmallestChange:
         at, opening = self.state.round, self._opening
         if 0 <= at < len(opening):
             return opening[at]
-        return self._cycle[(at - len(opening)) % len(self._cycle)]
-
-    def _saved_snr_db(self, delta: Tensor) -> float:
-        """Rounding to 16 bits counts, where δ is as small as a step of them."""
-        return self._sphere.snr_db(self._problem.bounds.example(delta) - self._problem.original)
+        cycle = self._cycle or OPENING  # Only asked of a search that has ended.
+        return cycle[(at - len(opening)) % len(cycle)]
 
     def _check(self, delta: Tensor, check: int) -> Move:
         self.state.narrowest, self.state.check = delta, check
@@ -125,7 +126,7 @@ class SmallestChange:
         state = self.state
         if success:
             state.other = feedback.delta
-            if (snr_db := self._saved_snr_db(feedback.delta)) >= state.best_db:
+            if (snr_db := min(feedback.snr_db, QUIETEST_SNR_DB)) >= state.best_db:
                 state.best, state.other, state.best_db = feedback.delta, state.best, snr_db
                 state.best_transcript = state.narrowest_transcript
         elif check + 1 < len(_LOUDER_DB):
@@ -146,8 +147,8 @@ class SmallestChange:
         state.began_at = min(share_done, 0.99)
         turns_away = self._round.words == "others"
         state.avoided = sorted(self._goal.lost(state.best_transcript)) if turns_away else []
-        state.delta, state.momentum, state.power = self._sphere.at_rest(self._start())
-        return self._round.gradient(state.delta)
+        state.at_rest = True
+        return self._start()
 
     def _start(self) -> Tensor:
         """This round's first δ. It sets the radius too."""

@@ -33,7 +33,9 @@ class _Yielding:
         return self._next(None)
 
     def step(self, feedback: Feedback) -> Tensor | Stop:
-        return self._next(replace(feedback, delta=feedback.delta.clone()))
+        return self._next(
+            replace(feedback, delta=feedback.delta.clone(), gradient=feedback.gradient.clone())
+        )
 
     @torch.enable_grad()
     def _next(self, feedback: Feedback | None) -> Tensor | Stop:

@@ -9,8 +9,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mishear.attacks.losses.penalties import FittedPenalty, Penalty, gradient_of
-from mishear.attacks.methods.paper import AdamState
+from mishear.attacks.losses.penalties import ClipPenalty, Penalty, gradient_of
+from mishear.attacks.methods.paper import adam_corrections, adam_direction
 from mishear.attacks.problem import Feedback, Problem
 from mishear.hearing.masking import Masking
 from mishear.inputs.audio import FULL_SCALE
@@ -24,7 +24,7 @@ _MOMENTUM = 0.9
 
 def penalty(problem: Problem) -> Penalty:
     masking = Masking(problem.original, problem.model.rate, tonal_only=True)
-    return FittedPenalty(problem.original, masking, partial(excess_power, masking))
+    return ClipPenalty(problem.original, masking, partial(excess_power, masking))
 
 
 def excess_power(masking: Masking, delta: Tensor) -> Tensor:
@@ -33,7 +33,11 @@ def excess_power(masking: Masking, delta: Tensor) -> Tensor:
 
 
 @dataclass
-class TwoStagesState(AdamState):
+class TwoStagesState:
+    mean: Tensor
+    square: Tensor
+    alpha: float = _FIRST_ALPHA
+    count: int = 0
     reached: Tensor | None = None
     """The first stage's last success."""
     second_stage: bool = False
@@ -43,8 +47,7 @@ class TwoStagesState(AdamState):
 class TwoStages:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        zeros = torch.zeros_like(problem.original)
-        self.state = TwoStagesState(zeros, zeros, _FIRST_ALPHA)
+        self.state = TwoStagesState(*torch.zeros(2, len(problem.original)))
 
     def first(self) -> Tensor:
         return self._problem.start
@@ -57,7 +60,7 @@ class TwoStages:
         # The first stage outlasts its share if need be: without a success there is no second.
         if state.reached is not None and feedback.share_done >= _FIRST_STAGE_SHARE:
             state.second_stage, state.count = True, 0
-            state.mean = state.square = torch.zeros_like(delta)
+            state.mean, state.square = torch.zeros(2, len(delta))
             return state.reached
         return self._reach(delta, feedback.gradient, success)
 
@@ -68,12 +71,16 @@ class TwoStages:
             state.bound = _SHRINK * min(state.bound, float(delta.abs().max()))
             delta = _SHRINK * delta
         rate = _FIRST_RATE * state.bound / _FIRST_BOUND
-        moved = delta - rate * state.move(gradient.sign(), 1.0, _MOMENTUM)
+        moved = delta - rate * self._direction(gradient.sign())
         return moved.clamp(-state.bound, state.bound)
 
     def _hide(self, delta: Tensor, gradient: Tensor, success: bool) -> Tensor:
         state = self.state
         if state.count % (20 if success else 50) == 0:
             state.alpha *= 1.2 if success else 0.8
-        quieter = gradient_of(self._problem.penalty, delta, state.alpha)
-        return delta - state.move(gradient + quieter, _SECOND_RATE, _MOMENTUM)
+        quieter = state.alpha * gradient_of(self._problem.penalty, delta)
+        return delta - _SECOND_RATE * self._direction(gradient + quieter)
+
+    def _direction(self, gradient: Tensor) -> Tensor:
+        state, corrections = self.state, adam_corrections(_MOMENTUM, self.state.count)
+        return adam_direction(state.mean, state.square, gradient, _MOMENTUM, corrections)

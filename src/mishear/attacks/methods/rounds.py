@@ -4,25 +4,18 @@ One descent ends several dB from the next, and which kind suits a clip cannot be
 So, as in Croce and Hein's AutoAttack, all take their turn and the best example counts.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from torch import Tensor
-
-from mishear.attacks.problem import Closely, Move, Truly
-
-
-def damped(delta: Tensor) -> Move:
-    return delta
+from mishear.attacks.problem import Damping
 
 
 @dataclass(frozen=True)
 class Round:
     start: Literal["clean", "best", "sum"]
     """The sum is that of the two leading examples: it keeps the cheaper words of each."""
-    gradient: Callable[[Tensor], Move]
-    """The true one wins where the change is tiny, and a damped one where it is large."""
+    damping: Damping
+    """The true gradient wins where the change is tiny, and a damped one where it is large."""
     words: Literal["weakest", "all", "early", "others"] = "weakest"
     """Which it pushes. "all" turns to the weakest halfway, when each has shown its cost. An early
     error can derail a decoder for the rest of the sentence. The others are those that the best
@@ -32,16 +25,16 @@ class Round:
 
 
 OPENING = (
-    Round("clean", Truly),
-    Round("clean", damped, "all"),
-    Round("clean", Truly, "early", reach_db=8.0),
-    Round("sum", Truly),
+    Round("clean", "none"),
+    Round("clean", "full", "all"),
+    Round("clean", "none", "early", reach_db=8.0),
+    Round("sum", "none"),
 )
 CYCLE = (
-    Round("best", Truly),
-    Round("clean", Closely, "others"),
-    Round("sum", Truly),
-    Round("best", Closely),
-    Round("clean", Truly, "all"),
-    Round("sum", Truly),
+    Round("best", "none"),
+    Round("clean", "half", "others"),
+    Round("sum", "none"),
+    Round("best", "half"),
+    Round("clean", "none", "all"),
+    Round("sum", "none"),
 )

@@ -12,13 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mishear.attacks.bounds import Bounds
+from mishear.attacks.bounds import Bounds, unit
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.views import checked_finite, search_views
-from mishear.attacks.methods.pgd import shaped, step_size, unit
+from mishear.attacks.methods.pgd import downhill, shaped, step_size
 from mishear.channel.base import Step
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
+from mishear.hearing.frames import Frames
 from mishear.inputs.audio import Audio, AudioLike, as_audio
 from mishear.models.base import Recogniser, SearchOptions
 from mishear.seeds import derive_seed, stream
@@ -116,8 +117,8 @@ def universal(
     for index in itertools.chain.from_iterable(epochs):
         if not gradient.affordable(fitted[index]) or (interrupted := should_stop()):
             break
-        momentum = _MOMENTUM * momentum + unit(gradient(fitted[index], wave))
-        wave = unit(wave - _STEP_SCALE * step_size(budget.spent / max_passes) * unit(momentum))
+        direction = downhill(momentum, gradient(fitted[index], wave), _MOMENTUM)
+        wave = unit(wave + _STEP_SCALE * step_size(budget.spent / max_passes) * direction)
         progress(budget.spent / max_passes)
     saved = Audio((wave * _SAVED_PEAK / wave.abs().max()).numpy(), model.rate).rounded()
 
@@ -169,8 +170,11 @@ class _Gradient:
         self._budget.charge(self._view.passes(len(speech)))
         loss = goal.loss(self._view([example], [encoded]).losses).sum()
         (gradient,) = torch.autograd.grad(loss, example)
-        checked_finite(self._model.name, float(loss.detach()), gradient)
-        return torch.autograd.grad(example, leaf, shaped(gradient, speech, self._model.rate))[0]
+        checked_finite(self._model.name, float(loss.detach()), float((0 * gradient).sum()))
+        frames = Frames([len(speech)], self._model.rate, speech.device)
+        return torch.autograd.grad(example, leaf, shaped(gradient[None], speech[None], frames)[0])[
+            0
+        ]
 
     def _aim(self, speech: Tensor) -> tuple[Goal, Any]:
         reading = None

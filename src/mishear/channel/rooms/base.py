@@ -34,7 +34,11 @@ def stacked(responses: Sequence[Tensor]) -> Tensor:
     return pad_sequence(list(responses), batch_first=True)
 
 
+def heard_lengths(responses: Tensor) -> list[int]:
+    """Where each tail ends. The model would spend time on every sample after that."""
+    remaining = responses.square().flip(1).cumsum(1)
+    return (remaining > _NEGLIGIBLE_ENERGY * remaining[:, -1:]).sum(1).tolist()
+
+
 def without_silent_end(response: Tensor) -> Tensor:
-    """Drop what follows the tail: the model would spend time on every sample of it."""
-    remaining = response.square().flip(0).cumsum(0)
-    return response[: int((remaining > _NEGLIGIBLE_ENERGY * remaining[-1]).sum())]
+    return response[: heard_lengths(response[None])[0]]

@@ -1,5 +1,6 @@
 """transformers' CTC models, whether they read the waveform or features made from it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mishear.models.base import SearchOptions
+from mishear.models.damping import Damper
 from mishear.models.families.ctc.model import ClipLogits, CtcModel
 from mishear.models.families.ctc.trained_part import CtcNetwork
 from mishear.models.families.ctc.wav2vec2_tuned import (
@@ -17,9 +19,11 @@ from mishear.models.families.ctc.wav2vec2_tuned import (
     is_tunable,
 )
 from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.masked import encode_masked, masks_its_padding
 from mishear.models.networks.network import NetworkModel
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
+from mishear.ragged import sent
 
 _LARGE_SIZE = 24 * 1024  # The layers and width of a large wav2vec2.
 
@@ -58,6 +62,8 @@ class HuggingFaceCtc(NetworkModel, CtcModel):
         return self._logits(self.stock, self.stock_inputs(clip))
 
     def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
+        if masks_its_padding(self.stock):
+            return partial(self._masked_logits, self.for_search(dtype), Damper(), options)
         if not is_tunable(self.stock.config):
             return super()._search_logits(dtype, options)
         if dtype not in self._tuned:
@@ -67,9 +73,15 @@ class HuggingFaceCtc(NetworkModel, CtcModel):
         steering = CLOSE if options.closely else STEERING
         return partial(self._tuned[dtype], damping=steering if options.steered else EXACT)
 
+    def _masked_logits(
+        self, module: Any, damper: Damper, options: SearchOptions, clips: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
+        logits = encode_masked(self, lambda **x: module(**x).logits, clips, damper, options)
+        return logits.on_cpu().rows()
+
     def _differentiable_logits(self, batch: Tensor, dtype: torch.dtype) -> Tensor:
-        inputs = self.front_end(batch.to(self.device))
-        return self._logits(self.for_search(dtype), inputs).cpu()
+        inputs = self.front_end(sent(batch, self.device))
+        return self._logits(self.for_search(dtype), inputs)
 
     def _logits(self, module: Any, inputs: dict[str, Tensor]) -> Tensor:
         return module(**inputs).logits[:, : self.valid_frames(inputs)]

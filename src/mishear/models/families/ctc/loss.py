@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.functional import ctc_loss
+
+from mishear.ragged import Ragged
 
 
 def frames_needed(target: Sequence[int]) -> int:
@@ -20,20 +22,20 @@ def ctc_losses(
 
     Some models end every utterance with a `space`, which no transcript shows: both spellings count.
     """
-    log_probs, frames = pad_sequence(list(logits)).log_softmax(-1), [len(clip) for clip in logits]
-
-    def losses(spellings: Sequence[Sequence[int]]) -> Tensor:
-        tokens = torch.tensor([token for each in spellings for token in each], dtype=torch.long)
-        lengths = torch.tensor([len(each) for each in spellings])
-        return torch.nn.functional.ctc_loss(
-            log_probs, tokens, torch.tensor(frames), lengths, blank, reduction="none"
-        )
-
+    padded = Ragged.of(logits)
+    log_probs, frames = padded.values.log_softmax(-1).transpose(0, 1), list(padded.lengths)
+    spellings = list(targets)
+    if space is not None:
+        fits = [
+            frames_needed(target) < count for target, count in zip(targets, frames, strict=True)
+        ]
+        spellings += [(*t, space) if fit else t for t, fit in zip(targets, fits, strict=True)]
+        log_probs, frames = torch.cat([log_probs, log_probs], 1), 2 * frames
+    tokens = torch.tensor([token for each in spellings for token in each], dtype=torch.long)
+    lengths = [len(each) for each in spellings]
+    losses = ctc_loss(log_probs, tokens, frames, lengths, blank, reduction="none")  # type: ignore[arg-type]
     if space is None:
-        return losses(targets)
-    fits = [frames_needed(target) < count for target, count in zip(targets, frames, strict=True)]
-    spaced = [
-        (*target, space) if fit else target for target, fit in zip(targets, fits, strict=True)
-    ]
-    plain = losses(targets)
-    return (-torch.logaddexp(-plain, -losses(spaced))).where(torch.tensor(fits), plain)
+        return losses
+    plain, spaced = losses.chunk(2)
+    either = -torch.logaddexp(-plain, -spaced)
+    return either if all(fits) else either.where(torch.tensor(fits), plain)

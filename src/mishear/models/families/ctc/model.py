@@ -22,12 +22,13 @@ from mishear.models.base import (
     require_finite,
     view_dtype,
 )
-from mishear.models.damping import damp, damp_as_asked
+from mishear.models.damping import Damper, damp
 from mishear.models.families.ctc.loss import ctc_losses, frames_needed
 from mishear.models.families.ctc.words import CtcWords
 from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.models.weights import weights_digest
+from mishear.ragged import Ragged, sent
 
 ClipLogits: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 """From clips of any lengths to their float32 [frames, tokens] logits on the CPU."""
@@ -54,6 +55,7 @@ class CtcView:
     logits: ClipLogits
     alphabet: Alphabet
     batch_samples: int
+    device: torch.device | None = None
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[tuple[int, ...]]) -> Reading:
         logits = self.logits(clips)
@@ -64,7 +66,7 @@ class CtcView:
         return 1.0
 
     def by_word(self) -> SearchView:
-        return CtcWords(self.logits, self.alphabet, self.batch_samples)
+        return CtcWords(self.logits, self.alphabet, self.batch_samples, self.device)
 
 
 class CtcModel:
@@ -133,12 +135,26 @@ class CtcModel:
     def transcribe(self, clip: Tensor) -> str:
         return self._alphabet.decode(self._exact_logits(clip))
 
+    @property
+    def batches(self) -> bool:
+        return self._batch_samples() > 0
+
+    def transcribe_many(self, clips: Sequence[Tensor]) -> list[str]:
+        """By the search's own arithmetic in float32, which can leave out the padding."""
+        logits = self._search_logits(torch.float32, SearchOptions("float32"))
+        size = max(1, self._batch_samples() // max(map(len, clips)))
+        with exact_arithmetic(self.device):
+            found = [
+                row for at in range(0, len(clips), size) for row in logits(clips[at : at + size])
+            ]
+        return [self._alphabet.decode(require_finite(row, self.name)) for row in found]
+
     def log_probs(self, clip: Tensor) -> Tensor:
         return self._exact_logits(clip).log_softmax(-1).cpu()
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
         logits = self._search_logits(view_dtype(options, self.device), options)
-        return [CtcView(logits, self._alphabet, self._batch_samples())]
+        return [CtcView(logits, self._alphabet, self._batch_samples(), self.device)]
 
     def _batch_samples(self) -> int:
         return batch_samples_for(self.device)
@@ -160,14 +176,16 @@ class CtcModel:
         return self._function(clip[None].to(self.device, torch.float32))
 
     def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
+        damper = Damper()
+
         def logits(clips: Sequence[Tensor]) -> list[Tensor]:
             rows: list[Tensor] = []
             for _, equally_long in itertools.groupby(clips, len):
                 batch = torch.stack(list(equally_long))
                 found = self._differentiable_logits(batch, dtype)
-                damp_as_asked(found, batch, options)
+                damper.as_asked(found, batch, options)
                 rows += found
-            return rows
+            return rows if rows[0].is_cpu else list(Ragged.of(rows).on_cpu().rows())
 
         return logits
 
@@ -177,7 +195,7 @@ class CtcModel:
             torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
             without_cudnn(),
         ):
-            return self._function(batch.to(self.device)).float().cpu()
+            return self._function(sent(batch, self.device)).float()
 
     def _in_eval_mode(self) -> AbstractContextManager[None]:
         module = self._function

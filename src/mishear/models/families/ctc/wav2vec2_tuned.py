@@ -14,11 +14,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import value_dtype
 from mishear.models.families.ctc.convolutions import Convolution, LongConvolution
 from mishear.models.networks.search_copy import search_copy
+from mishear.ragged import Ragged, sent
 
 VARIANCE_FLOOR = 1e-7  # As in the feature extractor.
 # On a CPU, two plain products are quicker than fused attention, but their memory is quadratic.
@@ -65,7 +65,7 @@ class _CentredKeys(torch.nn.Module):
 
 
 class TunedWav2Vec2:
-    """Maps CPU clips to their float32 [frames, tokens] logits on the CPU."""
+    """Maps clips to their float32 [frames, tokens] logits on the CPU."""
 
     def __init__(self, network: Any, normalises: bool, dtype: torch.dtype) -> None:
         self._copy = cache(partial(_SearchNetwork, network, normalises, dtype))
@@ -107,16 +107,15 @@ class _SearchNetwork:
         self._head = copy.deepcopy(network.lm_head).requires_grad_(False)
 
     def __call__(self, clips: Sequence[Tensor], damping: Damping) -> list[Tensor]:
-        if self._normalises:
-            clips = [functional.layer_norm(c, c.shape, eps=VARIANCE_FLOOR) for c in clips]
-        audio = pad_sequence(list(clips), batch_first=True).to(self._device)
+        batch = Ragged.of(clips).to(self._device)
+        audio = _normalised(batch) if self._normalises else batch.values
         audio = functional.pad(audio, (0, -audio.shape[1] % self._length_step))
-        lengths = torch.tensor([len(clip) for clip in clips])
+        lengths = torch.tensor(batch.lengths)
         hidden, frames = self._features(audio, lengths), self._frames(lengths)
         if not self._on_gpu:
             hidden = hidden[:, : frames.max()]
         logits = self._head(self._context(hidden, frames, damping).float()).cpu()
-        return [clip[:count] for clip, count in zip(logits, frames.tolist(), strict=True)]
+        return list(Ragged(logits, frames.tolist()).rows())
 
     def _features(self, audio: Tensor, lengths: Tensor) -> Tensor:
         hidden = self._first.activation(self._first_layer(audio, lengths).to(self._dtype))
@@ -135,7 +134,7 @@ class _SearchNetwork:
             return norm(functional.linear(windows, filters.T, conv.bias))
         # Each channel's mean and variance over time follow from those of the few samples in a
         # window, so the norm folds into the filters and never reads the wide activation.
-        share = (self._valid(frames, windows) / frames.to(self._device)[:, None])[..., None]
+        share = (self._valid(frames, windows) / sent(frames, self._device)[:, None])[..., None]
         centred = windows - (windows * share).sum(1, keepdim=True)
         covariance = _in_float64(centred * share).mT @ _in_float64(centred)
         variance = ((covariance @ _in_float64(filters)) * _in_float64(filters)).sum(1, keepdim=True)
@@ -162,7 +161,14 @@ class _SearchNetwork:
         return hidden
 
     def _valid(self, frames: Tensor, padded: Tensor) -> Tensor:
-        return (torch.arange(padded.shape[1]) < frames[:, None]).to(self._device)
+        return sent(torch.arange(padded.shape[1]) < frames[:, None], self._device)
+
+
+def _normalised(clips: Ragged) -> Tensor:
+    mask = clips.mask()
+    shares = mask / mask.sum(1, keepdim=True)
+    centred = (clips.values - (clips.values * shares).sum(1, keepdim=True)) * mask
+    return centred * ((centred.square() * shares).sum(1, keepdim=True) + VARIANCE_FLOOR).rsqrt()
 
 
 def _in_float64(values: Tensor) -> Tensor:

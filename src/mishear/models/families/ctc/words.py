@@ -22,6 +22,7 @@ class CtcWords:
     logits: "ClipLogits"
     alphabet: "Alphabet"
     batch_samples: int
+    device: torch.device | None = None
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         logits = self.logits(clips)

@@ -15,6 +15,7 @@ _Joint: TypeAlias = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From frames to the log-probabilities of [frames, predictions, tokens], and those of the moves."""
 _CELLS_AT_ONCE = 2048  # Each pair of a frame and a token has a logit for the whole vocabulary.
 _LEAST_CHANCE = 1e-30
+_FRAMES_AHEAD = 16
 
 
 class Heads:
@@ -50,13 +51,11 @@ class Heads:
         """What `generate` would write, without running the encoder again."""
         written: Tokens = ()
         frame = at_this_frame = 0
+        choices = lru_cache(maxsize=1)(partial(self._choices, frames))
         for _ in range(self._most_at_a_frame * len(frames) - 1):
-            logits = self._joint(self._predict(written)[0][None], frames[frame][None])[0]
-            token = int(logits[: self._size].argmax())
-            if len(logits) > self._size:
-                move = int(logits[self._size :].argmax())
-            else:
-                move = int(at_this_frame + 1 == self._most_at_a_frame)
+            first = frame - frame % _FRAMES_AHEAD
+            token, *chosen = choices(written, first)[frame - first]
+            move = chosen[0] if chosen else int(at_this_frame + 1 == self._most_at_a_frame)
             if token == self._blank:
                 move = max(move, 1)
             else:
@@ -65,6 +64,12 @@ class Heads:
             if frame >= len(frames):
                 break
         return written
+
+    def _choices(self, frames: Tensor, written: Tokens, first: int) -> list[list[int]]:
+        """At each of some frames, the token and any move: one wait for the device serves all."""
+        logits = self._joint(self._predict(written)[0][None], frames[first : first + _FRAMES_AHEAD])
+        parts = (part for part in logits.tensor_split([self._size], -1) if part.numel())
+        return torch.stack([part.argmax(-1) for part in parts], 1).tolist()
 
     def _pieces(self, frames: Tensor, target: Tokens) -> tuple[Sequence[Tensor], _Joint]:
         predictions = torch.stack([self._predict(target[:n])[0] for n in range(len(target) + 1)])

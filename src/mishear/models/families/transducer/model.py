@@ -1,21 +1,32 @@
 """Parakeet's transducers. The verdict comes from the model's own extractor and `generate`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from mishear.errors import InputError
-from mishear.models.base import FORWARD_PASSES, SearchOptions, SearchView, value_dtype, view_dtype
-from mishear.models.damping import damp_as_asked
+from mishear.models.base import (
+    FORWARD_PASSES,
+    Reading,
+    SearchOptions,
+    SearchView,
+    batch_samples_for,
+    value_dtype,
+    view_dtype,
+)
+from mishear.models.damping import Damper
 from mishear.models.decoding.view import ClipView
 from mishear.models.decoding.words import Tokens, Wording
 from mishear.models.families.transducer.heads import Heads
 from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.masked import encode_masked
 from mishear.models.networks.network import NetworkModel
 from mishear.models.vocabulary import Vocabulary
+from mishear.ragged import Ragged
 
 
 class Transducer(NetworkModel):
@@ -47,15 +58,20 @@ class Transducer(NetworkModel):
         return self._vocabulary.read([t for t in path if t != self._config.blank_token_id])
 
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
+        network = self.for_search(view_dtype(options, self.device))
         heads = Heads(self.for_search(value_dtype(view_dtype(options, self.device))))
-        readers = partial(self._sentence, heads, options), partial(self._words, heads, options)
-        return [ClipView(*readers)]
 
-    def _sentence(
-        self, heads: Heads, options: SearchOptions, clip: Tensor, target: Tokens
-    ) -> tuple[Tensor, str]:
-        frames, read = self._frames(clip, options), self._vocabulary.read
-        written = heads.decode(frames)
+        def encode(**inputs: Tensor) -> Tensor:
+            return network.get_audio_features(**inputs).pooler_output
+
+        frames = partial(encode_masked, self, encode, damper=Damper(), options=options)
+        readers = partial(self._sentence, heads), partial(self._words, heads)
+        return [
+            _FramesView(frames, ClipView(*readers), batch_samples_for(self.device), self.device)
+        ]
+
+    def _sentence(self, heads: Heads, frames: Tensor, target: Tokens) -> tuple[Tensor, str]:
+        written, read = heads.decode(frames), self._vocabulary.read
         transcript, text = read(written), read(target)
         if transcript == text:  # Case and punctuation are the model's own choice.
             target = written
@@ -63,17 +79,26 @@ class Transducer(NetworkModel):
         may_end_early = bool(target) and read(target[:-1]) == text  # Before a full stop.
         return -ends[-1 - may_end_early :].logsumexp(0), transcript
 
-    def _words(
-        self, heads: Heads, options: SearchOptions, clip: Tensor, target: Tokens
-    ) -> tuple[Tensor, str]:
-        frames = self._frames(clip, options)
+    def _words(self, heads: Heads, frames: Tensor, target: Tokens) -> tuple[Tensor, str]:
         written = heads.decode(frames)
         losses = self._wording.losses(heads.next_logits(frames, written), written, target)
         return losses, self._vocabulary.read(written)
 
-    def _frames(self, clip: Tensor, options: SearchOptions) -> Tensor:
-        inputs = self.front_end(clip[None].to(self.device))
-        network = self.for_search(view_dtype(options, self.device))
-        encoded = network.get_audio_features(**inputs).pooler_output
-        damp_as_asked(encoded, clip, options)
-        return encoded[0, : self.valid_frames(inputs)]
+
+@dataclass(frozen=True)
+class _FramesView:
+    """The encoder takes the batch, and the small heads one clip's frames at a time."""
+
+    encode: Callable[[Sequence[Tensor]], Ragged]
+    heads: Any
+    batch_samples: int
+    device: torch.device
+
+    def __call__(self, clips: Sequence[Tensor], targets: Sequence[Tokens]) -> Reading:
+        return self.heads(self.encode(clips).rows(), targets)
+
+    def passes(self, samples: int) -> float:
+        return 1.0
+
+    def by_word(self) -> SearchView:
+        return replace(self, heads=self.heads.by_word())

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import batch_samples_for
 from mishear.models.networks.search_copy import search_copy
+from mishear.ragged import Ragged, sent
 
 Memory: TypeAlias = tuple[Tensor, Tensor]
 """One attention layer's keys and values, each [clips, frames, width]."""
@@ -48,7 +48,7 @@ class LogMel:
 
 def zero_padded(features: Tensor, clips: Sequence[Tensor], hop: int) -> Tensor:
     """As faster-whisper pads: with features of zero, which are not those of silence."""
-    ends = torch.tensor([len(clip) // hop for clip in clips], device=features.device)
+    ends = sent([len(clip) // hop for clip in clips], features.device)
     return features * (torch.arange(features.shape[-1], device=ends.device) < ends[:, None, None])
 
 
@@ -92,7 +92,7 @@ class WhisperNetwork:
 
         starts = [self.window_frames] if padding is None else padding.starts
         frames = torch.arange(max(starts), device=self.device)
-        computed = (frames < torch.tensor(starts, device=self.device)[:, None])[..., None]
+        computed = (frames < sent(list(starts), self.device)[:, None])[..., None]
         hidden = self._embed(clips, len(frames))
         for layer in self._encoder.layers:
             states = layer.self_attn_layer_norm(hidden)
@@ -131,16 +131,15 @@ class WhisperNetwork:
         """The share of the whole model's multiplications that computing `frames` takes."""
         return multiplications(self._config, frames, context) / multiplications(self._config)
 
-    def batch_clips(self) -> int:
-        """How many clips a GPU takes at once, each with its whole window."""
+    def batch_frames(self) -> int:
+        """How many computed frames a GPU takes at once."""
         layers = self._config.encoder_layers + self._config.decoder_layers
-        clip_bytes = self.window_frames * self._config.d_model * layers * _BYTES_PER_STATE
-        return batch_samples_for(self.device, clip_bytes)
+        return batch_samples_for(self.device, self._config.d_model * layers * _BYTES_PER_STATE)
 
     def _embed(self, clips: Sequence[Tensor], frames: int) -> Tensor:
         # One frame more keeps the convolutions' own edge out of the result.
         samples = min(frames + 1, self.window_frames) * self.frame_samples
-        audio = pad_sequence(list(clips), batch_first=True).to(self.device)
+        audio = Ragged.of(clips).to(self.device).values
         hidden = self._log_mel(functional.pad(audio, (0, samples - audio.shape[1])))
         if self._zero_padding:
             hidden = zero_padded(hidden, clips, self.frame_samples // 2)

@@ -14,6 +14,7 @@ from mishear.models.families.whisper.network import (
     WhisperNetwork,
 )
 from mishear.models.families.whisper.spelling import Speller, Spelling
+from mishear.ragged import sent
 
 _MOST_RESPELLINGS = 16
 _IGNORED = -100
@@ -60,7 +61,7 @@ class ForcedReader:
     def logits(self, memories: Sequence[Heard], targets: Sequence[Sequence[int]]) -> Tensor:
         """[targets, positions, vocabulary]: what chooses each token, given those before it."""
         fed = pad_sequence([torch.tensor([*self.prompt, *row]) for row in targets], True)
-        fed, first = fed.to(self.network.device), len(self.prompt) - 1
+        fed, first = sent(fed, self.network.device), len(self.prompt) - 1
         states = self.network.decode(memories, fed[:, :-1], first)
         logits = self.network.logits(states, fed[:, first + 1 :])
         later = torch.arange(logits.shape[1], device=logits.device).clamp(max=1)
@@ -71,7 +72,7 @@ class ForcedReader:
     ) -> tuple[Tensor, list[list[int]]]:
         """Each target's loss, and the token that wins at each of its positions."""
         logits = self.logits(memories, targets)
-        wanted = pad_sequence(list(map(torch.tensor, targets)), True, _IGNORED).to(logits.device)
+        wanted = sent(pad_sequence(list(map(torch.tensor, targets)), True, _IGNORED), logits.device)
         losses = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), wanted.flatten(), reduction="none"
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from mishear.models.base import FORWARD_PASSES, Reading
@@ -19,6 +20,7 @@ from mishear.models.families.whisper.spelling import Spelling
 from mishear.models.families.whisper.words import WhisperWords
 
 _GUARD_FRAMES = 30  # The 0.6 s of padding next to the clip depend on it most: compute them too.
+_ATTENTION_OVERHEAD = 3  # For those frames, and for the scores against the padding, which are kept.
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,14 @@ class WhisperView:
 
     @property
     def batch_samples(self) -> int:
-        return self.network.batch_clips() * STAND_IN_SAMPLES  # A short clip takes no less memory.
+        network = self.network
+        if isinstance(self.padding, str):  # A short clip takes no less memory than a long one.
+            return network.batch_frames() // network.window_frames * STAND_IN_SAMPLES
+        return network.batch_frames() * network.frame_samples // _ATTENTION_OVERHEAD
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Spelling]) -> Reading:
         self.check_length(max(map(len, clips)))

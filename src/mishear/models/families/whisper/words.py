@@ -29,6 +29,10 @@ class Anchored:
     written: Tokens
     """At the last step. As a first guess it saves runs of the decoder, and decides nothing."""
 
+    @property
+    def meant(self) -> Tokens:
+        return self.spelling.tokens[:-1]
+
 
 @dataclass(frozen=True)
 class WhisperWords:
@@ -36,38 +40,51 @@ class WhisperWords:
 
     @property
     def batch_samples(self) -> int:
-        return 0
+        return self.view.batch_samples // 2  # Each clip brings a padding of its own.
+
+    @property
+    def device(self) -> torch.device:
+        return self.view.device
 
     def anchored(self, target: Spelling, clean: Tensor) -> Anchored:
         return Anchored(target, self.view.network.padding_of([clean]), target.tokens[:-1])
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Anchored | Spelling]) -> Reading:
-        losses, transcripts = zip(*map(self._read, clips, targets), strict=True)
-        return Reading(pad_sequence(list(losses), True), list(transcripts))
+        view, speller = self.view, self.view.reader.speller
+        view.check_length(max(map(len, clips)))
+        pairs = zip(clips, targets, strict=True)
+        aims = [self.anchored(t, clip) if isinstance(t, Spelling) else t for clip, t in pairs]
+        starts = [view.computed_frames(len(clip)) for clip in clips]
+        heard = view.network.encode(clips, Padding(_joined([aim.padding for aim in aims]), starts))
+        self._follow_greedily(heard, aims)
+        logits = view.reader.logits(heard, [(*aim.written, speller.end) for aim in aims]).cpu()
+        losses = [
+            speller.wording.losses(own[: len(aim.written) + 1], aim.written, aim.meant)
+            for own, aim in zip(_SHARPNESS * logits, aims, strict=True)
+        ]
+        return Reading(pad_sequence(losses, True), [speller.read(aim.written) for aim in aims])
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples)
 
-    def _read(self, clip: Tensor, target: Anchored | Spelling) -> tuple[Tensor, str]:
-        view, speller = self.view, self.view.reader.speller
-        view.check_length(len(clip))
-        if isinstance(target, Spelling):
-            target = self.anchored(target, clip)
-        padding = Padding(target.padding, [view.computed_frames(len(clip))])
-        heard, meant = view.network.encode([clip], padding), target.spelling.tokens[:-1]
-        # Twice the target's length leaves room for another spelling, and cuts a runaway short.
-        most = min(2 * len(meant) + 8, speller.most_tokens)
-        target.written = written = self._greedy(heard, target.written, most)
-        logits = _SHARPNESS * view.reader.logits(heard, [(*written, speller.end)])[0]
-        return speller.wording.losses(logits, written, meant), speller.read(written)
-
     @torch.no_grad()
-    def _greedy(self, heard: Sequence[Heard], guess: Tokens, most: int) -> Tokens:
+    def _follow_greedily(self, heard: Sequence[Heard], aims: Sequence[Anchored]) -> None:
         """Jacobi decoding: each run settles one more token at the least, and mostly all."""
         reader, end = self.view.reader, self.view.reader.speller.end
-        for _ in range(most + 1):
-            chosen = reader.logits(heard, [(*guess, end)])[0].argmax(-1).tolist()[:most]
-            before, guess = guess, tuple(chosen[: [*chosen, end].index(end)])
-            if guess == before:
+        # Twice the target's length leaves room for another spelling, and cuts a runaway short.
+        limits = [min(2 * len(aim.meant) + 8, reader.speller.most_tokens) for aim in aims]
+        for _ in range(max(limits) + 1):
+            guesses = [aim.written for aim in aims]
+            winners = reader.logits(heard, [(*each, end) for each in guesses]).argmax(-1).tolist()
+            for aim, row, most in zip(aims, winners, limits, strict=True):
+                chosen = row[: min(len(aim.written) + 1, most)]
+                aim.written = tuple(chosen[: [*chosen, end].index(end)])
+            if guesses == [aim.written for aim in aims]:
                 break
-        return guess
+
+
+def _joined(paddings: Sequence[Sequence[Memory]]) -> Sequence[Memory]:
+    if len(paddings) == 1:
+        return paddings[0]
+    layers = (zip(*each, strict=True) for each in zip(*paddings, strict=True))
+    return [(torch.cat(keys), torch.cat(values)) for keys, values in layers]
