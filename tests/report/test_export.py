@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import toy
+from pyarrow import csv as arrow
 from scripted_run import write_run
 
 from mishear.experiments import Plan, read_run, run_plan
@@ -61,6 +62,15 @@ def test_splits_share_no_speaker(cli, tmp_path, speakers, tested):
     )
     assert (len(rows), len(test), train & test) == (3 * len(speakers), tested, set())
     assert all(row["path"].with_name(row["original"]).exists() for row in rows)
+
+
+def test_a_column_is_text_in_both_splits_or_in_neither(cli, tmp_path):
+    run = write_run(
+        tmp_path / "run", clips=2, script=lambda e, _: {"defences": ["mp3"] * ("0" in e.clip)}
+    )
+    cli("export", run, "-o", tmp_path / "set", "--data", listing(tmp_path, "ab"))
+    train, test = (arrow.read_csv(path).schema for path in tmp_path.glob("set/*/metadata.csv"))
+    assert train == test and train.field("defences").type == "string"
 
 
 def test_a_run_knows_its_speakers_and_gives_away_no_path_or_formula(cli, tmp_path):

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -162,11 +162,12 @@ def _write(folder: Path, files: Mapping[Path, Row]) -> dict[str, dict[str, int]]
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     splits = {}
+    texts = {key for row in files.values() for key, value in row.items() if _is_text(value)}
     with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         whole = Path(scratch) / "whole"
         for split in sorted({row["split"] for row in files.values()}, reverse=True):
             own = {path: row for path, row in files.items() if row["split"] == split}
-            _write_split(whole / split, own)
+            _write_split(whole / split, own, texts)
             splits[split] = dict(Counter(row["label"] for row in own.values()))
         write_atomically(whole / "README.md", _CARD.format(format=FORMAT))
         folder.mkdir(exist_ok=True)
@@ -175,9 +176,15 @@ def _write(folder: Path, files: Mapping[Path, Row]) -> dict[str, dict[str, int]]
     return splits
 
 
-def _write_split(folder: Path, files: Mapping[Path, Row]) -> None:
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+def _write_split(folder: Path, files: Mapping[Path, Row], texts: Iterable[str]) -> None:
     folder.mkdir(parents=True)
     for path in files:
         shutil.copyfile(path, folder / path.name)
     rows = [row | {"file_name": path.name} for path, row in files.items()]
+    # `datasets` reads an empty column as numbers, and refuses splits whose types differ.
+    rows[0] |= {key: " " for key in texts if not any(row.get(key) for row in rows)}
     write_atomically(folder / "metadata.csv", encodable(csv_text(rows, COLUMNS)))
