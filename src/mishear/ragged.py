@@ -37,6 +37,9 @@ class Ragged:
         sizes = [size for length in self.lengths for size in (length, width - length)]
         return self.values.flatten(0, 1).split(sizes)[::2]
 
+    def row(self, index: int) -> Tensor:
+        return self.values[index, : self.lengths[index]]
+
     def mask(self) -> Tensor:
         """[rows, longest]: true within each row's length."""
         device = self.values.device

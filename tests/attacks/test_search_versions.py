@@ -23,17 +23,17 @@ LOOP = (
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "6c77544c"),
-    "silence": (("fast", "stages", "paper"), 1, "6c77544c"),
-    "qin": (("qin",), 1, "3d7d27c7"),
-    "fgsm": (("pgd",), 2, "19f581cf"),
-    "pgd": (("pgd",), 2, "19f581cf"),
-    "kenansville": (("kenansville",), 2, "110997ed"),
-    "genetic": (("genetic",), 2, "cb7b23be"),
-    "noise": (("noise",), 2, "bb7ff02b"),
-    "faintest_noise": (("noise", "sphere"), 2, "a13b0a4c"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "757f0a1d"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "757f0a1d"),
+    "integrated": (("fast", "stages", "paper"), 1, "09923cdc"),
+    "silence": (("fast", "stages", "paper"), 1, "09923cdc"),
+    "qin": (("qin",), 1, "fe348723"),
+    "fgsm": (("pgd",), 2, "8b773b07"),
+    "pgd": (("pgd",), 2, "8b773b07"),
+    "kenansville": (("kenansville",), 2, "98998caf"),
+    "genetic": (("genetic",), 2, "1f66a0ff"),
+    "noise": (("noise",), 2, "583ecf52"),
+    "faintest_noise": (("noise", "sphere"), 2, "e737f618"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "9b108403"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "9b108403"),
 }
 
 

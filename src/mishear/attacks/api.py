@@ -18,12 +18,12 @@ from mishear.attacks.resolve import resolve
 from mishear.attacks.spec import Spec
 from mishear.errors import InputError
 from mishear.inputs.audio import AudioLike
-from mishear.models.base import Recogniser
+from mishear.models.base import Recogniser, Transcriber
 from mishear.verdicts.results import Result
 
 
 def attack(
-    model: Recogniser,
+    model: Transcriber | None,
     audio: AudioLike,
     target: str | None = None,
     *,

@@ -26,6 +26,7 @@ from mishear.attacks.resolve import (
 from mishear.attacks.spec import Spec
 from mishear.channel.air import search_channel
 from mishear.channel.base import Channel
+from mishear.defences.alarms import Alarm, set_alarm
 from mishear.defences.wrap import defence_names, defend
 from mishear.errors import InputError
 from mishear.hearing.masking import Masking
@@ -37,7 +38,7 @@ from mishear.seeds import derive_seed
 from mishear.storage.files import strict_json
 from mishear.storage.identity import identity
 from mishear.verdicts.clips import as_long_as, prepare_clip, prepare_original
-from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.goals import AIMED, Goal, make_goal
 from mishear.verdicts.judge import check, verdict_channel, verdict_model
 from mishear.verdicts.recording import Recording
 from mishear.verdicts.results import Result, Verdict
@@ -79,6 +80,7 @@ class PreparedAttack:
             rooms=spec.rooms,
             recipe=spec.recipe.model_dump(mode="json"),
             guard=spec.guard if self.problem.guard else None,
+            evaded_by=self._evaded_by,
             parts=self.parts,
             init_sha256=spec.init and spec.init.sha256(),
             identity=self._identity(judged=True),
@@ -86,12 +88,19 @@ class PreparedAttack:
             audio=example,
         )
 
+    @property
+    def _evaded_by(self) -> str | None:
+        if not (self.problem.alarm and self.method.stepper):
+            return None
+        is_steered = self.problem.alarm.detector.steered and self.method.pass_share == 1
+        return "gradient" if is_steered else "choice"
+
     def _verdict(self, example: Audio) -> Verdict:
         spec, model, window = self.spec, self.model, self.window
         keys = {
             key: getattr(spec, key) for key in ("rooms", "trials", "channel", "defences", "seed")
         }
-        keys["witness"] = self.resolved.witness
+        keys |= {"witness": self.resolved.witness, "detector": self.problem.alarm}
         if window is None:
             return check(model, example, original=self.original, goal=self.problem.goal, **keys)
         saved = window.with_clip(example)
@@ -141,6 +150,7 @@ def bind(resolved: Resolved, audio: AudioLike | Recording, **own: Any) -> Prepar
         channel=channel,
         guard=_guard(resolved, heard, channel) if method.stepper else None,
         seed=spec.seed,
+        alarm=_alarm(model, spec, heard),
     )
     if channel and is_fast(recipe, method):
         problem = replace(problem, enough_share=recipe.room_success, also_dry=True)
@@ -191,7 +201,7 @@ def _goal(model: Recogniser, spec: Spec, heard: Audio, window: Window | None) ->
     ):
         reading = judge.transcribe(torch.from_numpy(heard.samples))
     goal = make_goal(spec.goal, spec.target, reading)
-    if window and goal.name == "target":
+    if window and goal.name in AIMED:
         model.encode_target(goal.text, len(window.clip.samples))
     goal = window.placed(goal, judge) if window else goal
     model.encode_target(goal.text, len(heard.samples))
@@ -202,6 +212,11 @@ def _penalty(spec: Spec, original: Tensor, masking: Masking) -> Penalty:
     if is_own(spec.penalty):
         return own_penalty(own_function(spec.penalty), original, masking)
     return make_penalty(spec.recipe.penalty, original, masking)
+
+
+def _alarm(model: Recogniser, spec: Spec, heard: Audio) -> Alarm | None:
+    clips, threshold = [torch.from_numpy(heard.samples)], spec.detector_threshold
+    return set_alarm(spec.detector, model, clips, spec.false_alarms, threshold, spec.seed)
 
 
 def _guard(resolved: Resolved, heard: Audio, channel: Channel | None) -> Guard | None:

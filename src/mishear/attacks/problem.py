@@ -14,6 +14,7 @@ from mishear.attacks.losses.guard import Guard
 from mishear.attacks.losses.penalties import Penalty
 from mishear.attacks.recipes import Recipe
 from mishear.channel.base import Channel
+from mishear.defences.alarms import Alarm
 from mishear.hearing.frames import Frames
 from mishear.hearing.masking import Masking
 from mishear.models.base import Recogniser
@@ -42,6 +43,7 @@ class Problem:
     """Among examples that hold in this share of the channel's draws, the quietest is the best."""
     also_dry: bool = False
     """Whether the example is to hold with no channel too."""
+    alarm: Alarm | None = None
     around: tuple[Tensor, Tensor] | None = None
     """If `original` is a span: what the model reads before it, and after it."""
 
@@ -151,6 +153,11 @@ class Method:
     """After about this many it stops by itself, whatever the budget."""
     version: int = 1
     """Moves when the same spec would lead this method elsewhere."""
+
+    @property
+    def reads_views(self) -> bool:
+        """If not, all that it needs of a model is its transcripts."""
+        return self.stepper is not None and self.pass_share > 0
 
     def copies(self, recipe: Recipe) -> int:
         """How many a step sends through a channel."""

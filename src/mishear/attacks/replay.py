@@ -13,9 +13,13 @@ from mishear.models.base import Recogniser
 from mishear.models.decoding.settings import with_decoding
 from mishear.storage.identity import part_identity
 from mishear.storage.trust import require_trust
+from mishear.verdicts.goals import AIMED
 from mishear.verdicts.results import read_result
 
 _COMPANIONS = ("guard", "witness")
+_ALARM = {"false_alarms", "detector_threshold"}
+_TOGETHER = ({"target", "goal"}, {"rooms", "channel"}, _ALARM)
+_FOLLOWING = {"guard": {"guard_gives_way"}, "detector": _ALARM}
 
 
 def is_replay(recipe: object) -> bool:
@@ -32,13 +36,7 @@ def replayed(spec: Spec, *, trust: bool = False) -> Spec:
     result = read_result(Path(source))
     given = {key: getattr(spec, key) for key in spec.model_fields_set}
     given = {key: value for key, value in given.items() if value is not None or key in _COMPANIONS}
-    replaced = set(given)
-    for together in ({"target", "goal"}, {"rooms", "channel"}):
-        replaced |= together if together & replaced else set()
-    if "guard" in given:
-        replaced.add("guard_gives_way")
-    if is_own(given.get("goal")):  # A goal that is made from the target still needs it.
-        replaced.discard("target")
+    replaced = _replaced_by(given)
     kept = {k: v for k, v in _keys(result).items() if v is not None and k not in replaced}
     for role in kept.keys() & OWN_ROLES:
         if role in _parts(result) and not _importable(kept[role]):
@@ -62,6 +60,17 @@ def replayed(spec: Spec, *, trust: bool = False) -> Spec:
     return Spec.parse(dict.fromkeys(_COMPANIONS) | kept | given, source)
 
 
+def _replaced_by(given: Mapping[str, Any]) -> set[str]:
+    """The keys that are given, and those that would make no sense beside them."""
+    replaced = set(given)
+    for together in _TOGETHER:
+        replaced |= together if together & replaced else set()
+    replaced.update(key for leader, keys in _FOLLOWING.items() if leader in given for key in keys)
+    # A goal that is made from the target still needs it.
+    needs_target = is_own(given.get("goal")) or given.get("goal") in AIMED
+    return replaced - {"target"} if needs_target and "target" not in given else replaced
+
+
 def decoding_as_replayed(model: Recogniser, recipe: Any) -> Recogniser:
     """With the replayed result's decoder, if that is of this model. Its own settings go first."""
     result = read_result(Path(recipe)) if is_replay(recipe) else {}
@@ -73,10 +82,18 @@ def decoding_as_replayed(model: Recogniser, recipe: Any) -> Recogniser:
     )
 
 
+def check_deployed_as_replayed(model: Recogniser, recipe: Any) -> None:
+    """Like the model, a pipeline is never taken from the file."""
+    stored = read_result(Path(recipe)).get("deployed") if is_replay(recipe) else None
+    if stored and not traits.deployed(model):
+        raise InputError(f"{recipe} was made for the pipeline {stored}: give it with --deployed")
+
+
 def _keys(result: Mapping[str, Any]) -> dict[str, Any]:
     channel = (result.get("channel") or {}).get("name")
     keys = {key: result.get(key) for key in ("method", "goal", "rooms", "seed", "defences")}
-    keys |= {key: result.get(key) for key in (*_COMPANIONS, "span_s")}
+    keys |= {key: result.get(key) for key in (*_COMPANIONS, "span_s", "detector", "false_alarms")}
+    keys["detector_threshold"] = None if keys["false_alarms"] else result.get("detector_threshold")
     keys |= {"target": result.get("target") or None, "trials": result.get("room_trials")}
     keys["guard_gives_way"] = result.get("guard_gave_way")
     keys["channel"] = channel if channel in NAMED_CHANNELS else None

@@ -11,14 +11,16 @@ from mishear.attacks.losses.penalties import PenaltyName
 from mishear.attacks.methods import FAST_VERSION, find_method
 from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
-from mishear.attacks.replay import decoding_as_replayed, replayed
+from mishear.attacks.replay import check_deployed_as_replayed, decoding_as_replayed, replayed
 from mishear.attacks.spec import AUTO, BUILT_IN_ROOMS, INTEGRATED, OWN_ROLES, Spec
 from mishear.channel.air import JUDGE_VERSION
+from mishear.defences.alarms import false_alarm_share
 from mishear.defences.catalogue import defence_name
 from mishear.errors import InputError
 from mishear.inputs.audio import as_audio
 from mishear.inputs.parts import is_own, part_name
 from mishear.models.base import FORWARD_PASSES, Recogniser
+from mishear.models.deployed import Deployed, check_searchable, deploy
 from mishear.models.loading.load import load_model
 from mishear.storage.identity import files_identity, identity, model_identity, part_identity
 from mishear.verdicts.goals import make_goal
@@ -47,12 +49,16 @@ class Resolved:
 
 
 def resolve(
-    spec: Spec, model: Recogniser, *, trust: bool = False, load: Load = load_companion
+    spec: Spec, model: Any, *, trust: bool = False, load: Load = load_companion
 ) -> Resolved:
     """Settle `spec`, and give it the guard and the witness that it names or leaves to us."""
-    if not hasattr(model, "search_views"):
-        model = load_model(model)  # It says what a model that only transcribes lacks.
+    if spec.deployed is not None and not isinstance(model, Deployed):
+        model = deploy(model, spec.deployed)
+    elif not hasattr(model, "search_views"):
+        model = deploy(None, model) if hasattr(model, "transcribe") else load_model(model)
+    check_deployed_as_replayed(model, spec.recipe)
     model, spec = decoding_as_replayed(model, spec.recipe), settle(spec, trust=trust)
+    check_searchable(model, needs_views=find_method(spec.method).reads_views)
     gives_way = spec.guard == AUTO if spec.guard_gives_way is None else spec.guard_gives_way
     witness = None if spec.witness == AUTO else choose_witness(spec.witness, model, None, load)
     guard_name, guard = choose_guard(spec.guard, model, witness, load)
@@ -76,6 +82,7 @@ def settle(spec: Spec, *, trust: bool = False) -> Spec:
     if not is_own(goal):
         make_goal(goal, spec.target, "")
     own_parts(spec)
+    false_alarm_share(spec.false_alarms)
     rooms = spec.rooms or ("simulated" if recipe.through_air and spec.channel is None else None)
     watched = takes_target(goal) and recipe.base != "paper"
     guarded = watched and method.stepper and (recipe.through_air or spec.channel is not None)
@@ -181,6 +188,7 @@ def spec_identity(
         penalty=part_identity(spec.penalty) if is_own(spec.penalty) else None,
         channel=part_identity(spec.channel),
         defences=[defence_identity(each) for each in spec.defences],
+        detector=spec.detector and [part_identity(spec.detector), *_alarm_keys(spec)],
         recipe=recipe.with_paths(files_identity).model_dump(mode="json", exclude_defaults=True),
         rooms=rooms if recipe.through_air else None,
         init=None if spec.init is None else as_audio(spec.init).sha256(),
@@ -195,6 +203,10 @@ def spec_identity(
         witness=models.get("witness"),
         versions=[search_version(spec), JUDGE_VERSION],
     )
+
+
+def _alarm_keys(spec: Spec) -> tuple[float, float | None]:
+    return false_alarm_share(spec.false_alarms), spec.detector_threshold
 
 
 def rooms_identity(rooms: str | None) -> str | None:

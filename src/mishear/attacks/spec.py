@@ -12,7 +12,7 @@ INTEGRATED = "integrated"
 AUTO = "auto"
 BUILT_IN_ROOMS = ("simulated", "neural")
 MAX_TRIALS = 10_000
-OWN_ROLES = ("method", "penalty", "goal", "channel")
+OWN_ROLES = ("method", "penalty", "goal", "channel", "detector")
 """The keys that take a user's own part, or its module:function, as `defences` does."""
 
 
@@ -38,6 +38,9 @@ _Goal = Annotated[Any, _name_or("a goal", lambda goal: callable(goal) or hasattr
 _Model = Annotated[Any, _name_or("a model", lambda model: hasattr(model, "transcribe"))]
 _Witness = Annotated[
     Any, _name_or("a model", lambda model: hasattr(model, "transcribe") or hasattr(model, "read"))
+]
+_Pipeline = Annotated[
+    Any, _name_or("a pipeline", lambda each: callable(each) or hasattr(each, "transcribe"))
 ]
 _Audio = Annotated[
     Any, _name_or("audio", lambda audio: isinstance(audio, tuple) or hasattr(audio, "samples"))
@@ -66,6 +69,11 @@ class SpecKeys(Settings):
     trials: int = Field(default=10, ge=1, le=MAX_TRIALS)
     defences: Annotated[tuple[_Function, ...], BeforeValidator(listed)] = ()
     """Those that the attack knows of."""
+    detector: _Function = None
+    """One that the search knows of, and whose flag undoes a success."""
+    false_alarms: float | str | None = None
+    detector_threshold: float | None = None
+    """By default the one that gives `false_alarms` on the clip: clean, noisy and in rooms."""
     init: _Audio = None
     """An example to start from."""
     guard: _Model = AUTO
@@ -82,6 +90,8 @@ class Spec(SpecKeys):
     target: str | None = None
     variant: str | None = None
     """By default a whole recipe's own, and otherwise psychoacoustic."""
+    deployed: _Pipeline = None
+    """The user's own pipeline, whose readings count. The model then only gives the gradients."""
     span_s: tuple[float, float] | None = None
     """The start and the end of the only part of the recording that is changed."""
     seed: int = 0

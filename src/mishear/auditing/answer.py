@@ -7,13 +7,14 @@ from importlib import resources
 
 from mishear.auditing.comparison import Pair
 from mishear.auditing.doubts import distrust, is_sound, listed, warnings
-from mishear.auditing.figures import BREAKING, NOISE
+from mishear.auditing.figures import BREAKING, DETECTED, NOISE
 from mishear.auditing.kinds import LOUDEST_SNR_DB
 from mishear.auditing.suite import UNDEFENDED
 from mishear.auditing.summary import Audit, Figure
 from mishear.statistics import MIN_MEDIAN_PAIRS
 
 _CLIPS_TO_PUBLISH = 20
+_AIM = "chosen sentence"
 _LINES = {"codec": "codecs", "telephone": "a telephone call"}
 _VERBS = {"no clear difference": "makes no clear difference"}
 
@@ -32,6 +33,7 @@ def answer(audit: Audit) -> list[Finding]:
     return [
         *attackers(audit),
         *(Finding(f"Defence {name}", _defence(audit, name)) for name in audit.defences),
+        *_detector(audit),
         *_beside_published(audit),
         Finding("Next", _next(audit)),
     ]
@@ -39,11 +41,13 @@ def answer(audit: Audit) -> list[Finding]:
 
 def attackers(audit: Audit) -> list[Finding]:
     """For the model alone."""
-    return [
-        Finding("Someone who hands it a file", " ".join(filter(None, _by_file(audit)))),
-        Finding("Through a codec or a call", _by_line(audit.systems[UNDEFENDED].figures)),
-        Finding("Only by sound in its room", _in_room(audit)),
-    ]
+    texts = {
+        "Someone who hands it a file": " ".join(filter(None, _by_file(audit))),
+        "Through a codec or a call": _by_line(audit.systems[UNDEFENDED].figures),
+        "Only by sound in its room": _in_room(audit),
+    }
+    aim = "chosen keyword" if audit.goal == "contains" else _AIM
+    return [Finding(title, text.replace(_AIM, aim)) for title, text in texts.items()]
 
 
 def headline(audit: Audit) -> str | None:
@@ -138,6 +142,19 @@ def _defence(audit: Audit, name: str) -> str:
     elif verdict == "no clear difference" and len(audit.clips) < MIN_MEDIAN_PAIRS:
         why = f" It takes {MIN_MEDIAN_PAIRS} clips to tell."
     return f"It {_VERBS.get(verdict, verdict)}. {change_in_words(pair)}{why}"
+
+
+def _detector(audit: Audit) -> list[Finding]:
+    if not (audit.detector and audit.false_alarms):
+        return []
+    naive, adaptive = (audit.systems[UNDEFENDED].figures[key] for key in DETECTED)
+    text = (
+        f"At {100 * audit.false_alarms:g}% false alarms it flags {_percent(naive)} of the "
+        f"successes of a search that ignores it, and {_percent(adaptive)} of one that knows of it."
+    )
+    if audit.evaded_by == "choice":
+        text += " It has no gradient, so that search only chose among its examples."
+    return [Finding(f"Detector {audit.detector}", text)]
 
 
 def _beside_published(audit: Audit) -> list[Finding]:

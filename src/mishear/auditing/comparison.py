@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from mishear import statistics
 from mishear.auditing.doubts import is_sound
-from mishear.auditing.figures import BREAKING, averaged, definitions
+from mishear.auditing.figures import BREAKING, DETECTED, averaged, definitions
 from mishear.auditing.kinds import DRY, LOUDEST_SNR_DB
 from mishear.auditing.outcomes import capped_wer
 from mishear.auditing.suite import UNDEFENDED
@@ -38,6 +38,8 @@ _PAIRED: Mapping[str, Callable[..., Estimate]] = {
 }
 _MUST_AGREE: Mapping[str, Callable[[Audit], Any]] = {
     "targets": lambda audit: set(audit.targets),
+    "goals": lambda audit: audit.goal,
+    "false alarms": lambda audit: audit.false_alarms,
     "rooms": lambda audit: audit.rooms,
     "budgets": lambda audit: audit.budget.model_dump(exclude=_NOT_EFFORT),
     "searches": lambda audit: audit.search_version,
@@ -75,7 +77,8 @@ class Pair:
         if len(clips) < 2 and "clips" in unlike(self.first, self.second):
             return statistics.unpaired_difference(ours.estimate, theirs.estimate)
         values = [ours.by_clip[c] for c in clips], [theirs.by_clip[twins[c]] for c in clips]
-        return _PAIRED[definitions(self.first.budget)[key].measure](*values, clips)
+        measure = "success" if key in DETECTED else definitions(self.first.budget)[key].measure
+        return _PAIRED[measure](*values, clips)
 
     def is_significant(self, key: str) -> bool:
         change = self.difference(key)
@@ -193,8 +196,9 @@ def _immaterial(audit: Audit, key: str) -> Iterator[str]:
     """Models of two families have other default companions, which few figures depend on."""
     if (definition := definitions(audit.budget).get(key)) is None:
         return
+    yield "false alarms"
     if definition.measure in ("wer", BREAKING):
-        yield from ("targets", "guards", "witnesses")
+        yield from ("targets", "goals", "guards", "witnesses")
     if definition.place == DRY and not key.startswith("robust"):
         yield "rooms"
     if key == "clean_wer":

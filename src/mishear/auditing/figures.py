@@ -15,6 +15,8 @@ from mishear.auditing.suite import UNDEFENDED
 from mishear.auditing.summary import Figure, Try
 
 BREAKING, HALFWAY, NOISE = "breaking_snr_db", "halfway_breaking_snr_db", "noise_breaking_snr_db"
+DETECTED = ("detected_naive", "detected_adaptive")
+"""Of the model alone, where a detector was named."""
 CLEAN_KEYS = ("clean_wer", "room_clean_wer")
 _ALL = tuple(KINDS)
 _ESTIMATORS: Mapping[str, Callable[..., statistics.Estimate]] = {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mishear.auditing.budgets import Budget
 from mishear.auditing.comparison import Comparison, Pair, unlike
 from mishear.auditing.doubts import distrust, listed, success_key, warnings
-from mishear.auditing.figures import CLEAN_KEYS, definitions
+from mishear.auditing.figures import CLEAN_KEYS, DETECTED, definitions
 from mishear.auditing.suite import UNDEFENDED, system_name
 from mishear.auditing.summary import Audit
 from mishear.errors import InputError
@@ -31,6 +31,7 @@ class Gate:
 
     def systems(self, bare: Sequence[str], every: Sequence[str]) -> Sequence[str]:
         """Those that it holds for. A warning of any system counts."""
+        bare = [UNDEFENDED] if self.key in DETECTED else bare
         return [self.system] if self.system else every if self.key == WARNINGS else bare
 
     def crossed_by(self, name: str, value: float | None) -> str | None:
@@ -128,11 +129,11 @@ def _parse(text: str, budget: Budget, systems: Sequence[str], least_rate: int) -
     if not match:
         raise InputError(f'cannot read --fail-if {text!r}: write KEY>VALUE, as in "worst_wer>50%"')
     key, figures = match["key"].lower(), definitions(budget)
-    if key not in (keys := [*figures, WARNINGS]):
+    if key not in (keys := [*figures, *DETECTED, WARNINGS]):
         nearest = ", ".join(difflib.get_close_matches(key, keys, 3, 0.0))
         raise InputError(f"this audit has no figure {key!r}; the nearest are {nearest}")
     limit = float(match["limit"]) / (100 if match["percent"] else 1)
-    if key not in figures or not figures[key].is_rate:
+    if key == WARNINGS or (key in figures and not figures[key].is_rate):
         if match["percent"]:
             raise InputError(f"{key} is no share: write its limit without %")
     elif abs(limit) == 1 and not match["percent"]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from mishear.auditing.budgets import Budget
 
 DRY, ROOMS = "dry", "rooms"
+EVADING = "evading"
 UNBOUNDED_SNR_DB = -10.0
 """A change ten times as strong as the speech: no working attack fails there."""
 LOUDEST_SNR_DB = -20.0
@@ -130,6 +131,14 @@ _KINDS = (
         places=(ROOMS,),
     ),
     _aimed("integrated", "Integrated, psychoacoustic", ROOMS),
+    Kind(
+        EVADING,
+        "Integrated, evading the detector",
+        {"goal": "target"},
+        "control",
+        _passes("integrated", steps=True),
+        adaptive=False,
+    ),
     Kind(
         "qin",
         "Qin et al., two stages",

@@ -10,6 +10,7 @@ from mishear.auditing.suite import UNDEFENDED, Suite, SuiteAttack
 from mishear.experiments.store import Job
 from mishear.text import Normaliser, error_rate, normalise
 from mishear.verdicts.breaking import Break
+from mishear.verdicts.goals import AIMED
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def outcomes(
         n for n, each in suite.settings().items() if each.goal == "breaking" or each.init_from
     }
     for job in jobs:
-        target = job.target if job.goal == "target" else None
+        target = job.target if job.goal in AIMED else None
         for condition in job.conditions:
             outcome = Outcome(attacks[job.setting], *places[condition], job.clip, target)
             if verdict := job.verdicts.get(condition):

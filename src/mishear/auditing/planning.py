@@ -3,19 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from mishear.auditing.budgets import TARGETS, Budget, load_budget, with_channels
 from mishear.auditing.kinds import aimed_kinds
 from mishear.auditing.suite import UNDEFENDED, Suite, system_name
+from mishear.defences.alarms import false_alarm_share
 from mishear.errors import InputError
 from mishear.experiments.plan import ModelSpec, Plan, Selection
 from mishear.experiments.running.estimate import expected_jobs
 from mishear.hardening.seen import trained_on
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
+from mishear.models.loading.names import DEFAULT_MODEL
+from mishear.verdicts.goals import AIMED
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,14 @@ class PlannedAudit:
             self.plan.targets if aimed and not all(c.target for c in self.listed.values()) else ()
         )
 
+    def with_threshold(self, threshold: float) -> Self:
+        """One for all clips, in place of one that each search would set from its own."""
+        alarm = {"detector": self.suite.alarm["detector"], "detector_threshold": threshold}
+        suite = replace(self.suite, alarm=alarm)
+        return replace(
+            self, suite=suite, plan=self.plan.model_copy(update={"settings": suite.settings()})
+        )
+
     def cost(self) -> AuditCost:
         jobs, passes = expected_jobs(self.plan), Counter[str]()
         for entry, its_passes in jobs:
@@ -54,7 +65,7 @@ class PlannedAudit:
 def plan_audit(
     data: str | os.PathLike[str],
     *,
-    model: str | Sequence[str],
+    model: str | Sequence[str] | None,
     loading: Mapping[str, Any],
     defences: Sequence[str],
     budget: Budget | str | os.PathLike[str],
@@ -63,12 +74,28 @@ def plan_audit(
     targets: Sequence[str],
     rooms: str | os.PathLike[str],
     companions: Mapping[str, str | None],
+    goal: str,
+    detector: str | None,
+    false_alarms: str | float | None,
     seed: int,
 ) -> PlannedAudit:
+    if goal not in AIMED:
+        raise InputError(f"an audit's goal is {' or '.join(AIMED)}, not {goal!r}")
+    if detector is None and false_alarms is not None:
+        raise InputError("false alarms are a detector's: give --detector too")
+    alarm = detector and {
+        "detector": _names(detector)[0],
+        "false_alarms": false_alarm_share(false_alarms),
+    }
     budget = with_channels(load_budget(budget), channels)
     named = {role: _names(name)[0] for role, name in companions.items() if name is not None}
-    suite = Suite(budget, system_names(defences), os.fspath(rooms), named)
-    spec, listed = ModelSpec.parse({"name": _names(model), **loading}, "model"), read_clips(data)
+    suite = Suite(budget, system_names(defences), os.fspath(rooms), named, goal, alarm or {})
+    if loading["deployed"] and not model:
+        raise InputError(
+            "an audit without gradients would flatter the pipeline: name its model with --model"
+        )
+    spec = ModelSpec.parse({"name": _names(model or DEFAULT_MODEL), **loading}, "model")
+    listed = read_clips(data)
     keys = {
         "data": os.fspath(data),
         "select": _selection(listed, _training_clips(spec, listed), budget, clips),

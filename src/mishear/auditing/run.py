@@ -8,25 +8,33 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mishear.auditing.budgets import Budget
-from mishear.auditing.detection import detections
+from mishear.auditing.detection import (
+    Detections,
+    alarms_for,
+    detections,
+    scored_jobs,
+    stored_scores,
+)
 from mishear.auditing.planning import PlannedAudit, plan_audit
 from mishear.auditing.suite import chain
 from mishear.auditing.summary import FILE_NAME, FORMAT, UNFINISHED, Audit, run_sha256
 from mishear.auditing.summing import sum_up
-from mishear.defences.detectors import detect
+from mishear.defences.alarms import Alarm
+from mishear.defences.detectors import built_in
 from mishear.defences.wrap import defend
 from mishear.errors import InputError
 from mishear.experiments.claim import earlier_run
 from mishear.experiments.plan import ModelSpec
 from mishear.experiments.progress import RunProgress
 from mishear.experiments.runner import run_plan
+from mishear.experiments.running.worker import Worker
 from mishear.experiments.store import Job
 from mishear.inputs.audio import MAX_CLIP_S
 from mishear.models import traits
 from mishear.models.base import Recogniser
 from mishear.models.loading.load import load_model
-from mishear.models.loading.names import DEFAULT_MODEL
 from mishear.storage.files import check_format, read_json, strict_json, write_atomically
+from mishear.storage.identity import part_identity
 from mishear.text import Normaliser, normalise_target, normaliser_for
 
 _SLOW_CHARACTERS_PER_S = 10
@@ -36,11 +44,15 @@ def audit(
     data: str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
-    model: str | Sequence[str] = DEFAULT_MODEL,
+    model: str | Sequence[str] | None = None,
+    deployed: str | None = None,
     defences: Sequence[str] = (),
     budget: Budget | str | os.PathLike[str] = "quick",
     clips: int | None = None,
     targets: Sequence[str] = (),
+    goal: str = "target",
+    detector: str | None = None,
+    false_alarms: str | float | None = None,
     channels: Sequence[str] = (),
     rooms: str | os.PathLike[str] = "simulated",
     revision: str | None = None,
@@ -66,7 +78,12 @@ def audit(
     planned = plan_audit(
         data,
         model=model,
-        loading={"revision": revision, "language": language, "decode": decode or {}},
+        loading={
+            "revision": revision,
+            "language": language,
+            "decode": decode or {},
+            "deployed": deployed,
+        },
         defences=defences,
         budget=budget,
         channels=channels,
@@ -74,6 +91,9 @@ def audit(
         targets=targets,
         rooms=rooms,
         companions={"guard": guard, "witness": witness},
+        goal=goal,
+        detector=detector,
+        false_alarms=false_alarms,
         seed=seed,
     )
     where = {"jobs": jobs, "batch": batch, "scheduler": scheduler, "device": device, "trust": trust}
@@ -88,41 +108,50 @@ def run_audit(
     progress: Callable[[RunProgress], None] | None = None,
 ) -> Audit:
     """`where` holds the keywords of `run_plan` that say how the jobs are run."""
-    plan, (spec,) = planned.plan, planned.plan.models
+    (spec,) = planned.plan.models
     _check_folder(folder, spec)
     with _marked_unfinished(folder):
         # On a cluster, the device is the workers'.
         device = "cpu" if where["scheduler"] else where["device"]
-        loading = spec.model_dump(exclude={"name"})
-        model = load_model(list(spec.name), device=device, trust=where["trust"], **loading)
+        model: Any = Worker(device, where["trust"], lambda: False).reader(spec).model
+        model = load_model(model)  # It says what a model that only transcribes lacks.
         _check_model(model, planned.suite.systems, planned.shared_targets)
+        alarms = alarms_for(model, planned.listed.values(), planned.suite.alarm, planned.plan.seed)
+        if alarms:
+            planned = planned.with_threshold(alarms[0].threshold)
         if normaliser == "auto":
             texts = (clip.text or "" for clip in planned.listed.values())
             normaliser = normaliser_for(getattr(model, "language", None) or spec.language, texts)
-        plan = plan.changed({"normaliser": normaliser}, "the audit")
+        plan = planned.plan.changed({"normaliser": normaliser}, "the audit")
         done = list(run_plan(plan, folder, progress=progress, for_audit=True, **where).jobs())
         if not any(job.result for job in done):
             raise InputError(f"no clip could be audited: {done[0].reason}")
-        facts = _facts(planned, model, done, folder, progress or (lambda _: None))
-        summary = sum_up(done, planned.suite, plan.normaliser, facts)
+        found = _detections(planned, model, alarms, done, folder, progress or (lambda _: None))
+        facts = _facts(planned, model, done, folder) | {"detections": found.rows} | found.facts
+        summary = sum_up(done, planned.suite, plan.normaliser, facts, found.figures)
         write_atomically(folder / FILE_NAME, strict_json(summary.model_dump(mode="json")) + "\n")
     return summary
 
 
-def _facts(
+def _detections(
     planned: PlannedAudit,
     model: Recogniser,
+    alarms: Sequence[Alarm],
     done: Sequence[Job],
     folder: Path,
     report: Callable[[RunProgress], None],
+) -> Detections:
+    detectors = [each.detector for each in alarms] or built_in(model, seed=planned.plan.seed)
+    own = part_identity(planned.suite.alarm.get("detector"))
+    scores = stored_scores(
+        folder, detectors, own, model.rate, scored_jobs(done, planned.suite), report
+    )
+    return detections(done, planned.suite, scores, alarms)
+
+
+def _facts(
+    planned: PlannedAudit, model: Recogniser, done: Sequence[Job], folder: Path
 ) -> dict[str, Any]:
-    def scores(job: Job) -> dict[str, float]:
-        assert job.example
-        return detect(model, job.example, seed=job.seed)
-
-    def scored(count: int, total: int) -> None:
-        report(RunProgress("clips put to the detectors", count, total))
-
     clips = dict.fromkeys(job.clip for job in done if job.result)
     return {
         "model": planned.plan.models[0].label,
@@ -133,7 +162,8 @@ def _facts(
         # As the data set has them, so that models of two rates meet the same clips.
         "clip_sha256": {clip: planned.listed[clip].load().sha256() for clip in clips},
         "trained_on": len(planned.plan.select.exclude),
-        "detections": detections(folder, done, planned.suite, scores, scored),
+        "deployed": traits.deployed(model),
+        "goal": planned.suite.goal,
         "run_sha256": run_sha256(folder),
     }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mishear.auditing.budgets import Budget
-from mishear.auditing.kinds import DRY, KINDS, ROOMS, Kind
+from mishear.auditing.kinds import DRY, EVADING, KINDS, ROOMS, Kind
 from mishear.experiments.plan import Condition, Setting
 
 UNDEFENDED = "none"
@@ -53,6 +53,10 @@ class Suite:
     rooms: str = "simulated"
     companions: Mapping[str, Any] = field(default_factory=dict)
     """A guard or a witness that was named, for every attack that aims for a sentence or silence."""
+    goal: str = "target"
+    """Of the attacks that have a target."""
+    alarm: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of the detector that one attack is to evade, if any."""
 
     def attacks(self) -> list[SuiteAttack]:
         return [
@@ -62,6 +66,7 @@ class Suite:
             for snr_db in kind.bounds_db(self.budget)
             if kind.effort(self.budget, snr_db) is not None
             and (kind.adaptive or system == UNDEFENDED)
+            and (kind.name != EVADING or self.alarm)
         ]
 
     def places(self) -> dict[str, tuple[str, str]]:
@@ -103,6 +108,10 @@ class Suite:
         if kind.channel:
             keys |= {"rooms": self.rooms} if kind.channel == ROOMS else {}
             keys["trials"] = self.budget.trials
-        if kind.role in ("target", "silence"):
+        if keys["goal"] in ("target", "silence"):
             keys |= self.companions
+        if keys["goal"] == "target":
+            keys["goal"] = self.goal
+        if kind.name == EVADING:
+            keys |= self.alarm
         return Setting.parse(keys, attack.name)

@@ -76,6 +76,9 @@ class Detection(Settings):
     examples: str
     """Which successful examples it had to tell from clean and noisy clips."""
     auroc: Figure
+    threshold: float | None = None
+    detected: Figure | None = None
+    """The share that it flags, at the audit's `false_alarms`."""
 
 
 class Audit(Settings):
@@ -86,6 +89,11 @@ class Audit(Settings):
     model_revision: str | None
     weights_sha256: str | None = None
     damped_gradient: bool | None = None
+    deployed: str | None = None
+    goal: str = "target"
+    detector: str | None = None
+    false_alarms: float | None = None
+    evaded_by: Literal["gradient", "choice"] | None = None
     guard: str | None = None
     witness: str | None = None
     witness_shares_family: list[str] = []  # noqa: RUF012

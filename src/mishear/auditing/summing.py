@@ -9,7 +9,7 @@ from mishear.auditing.comparison import Pair
 from mishear.auditing.doubts import masking_warnings
 from mishear.auditing.kinds import KINDS, LOUDEST_SNR_DB
 from mishear.auditing.outcomes import Outcome, outcomes
-from mishear.auditing.suite import Suite, SuiteAttack, condition_name
+from mishear.auditing.suite import UNDEFENDED, Suite, SuiteAttack, condition_name
 from mishear.auditing.summary import Audit, Figure, System
 from mishear.experiments.store import Job
 from mishear.text import Normaliser, normalise
@@ -18,7 +18,11 @@ _SEARCHES = ("breaking, first half", "breaking")
 
 
 def sum_up(
-    done: Sequence[Job], suite: Suite, normaliser: Normaliser, facts: Mapping[str, Any]
+    done: Sequence[Job],
+    suite: Suite,
+    normaliser: Normaliser,
+    facts: Mapping[str, Any],
+    detected: Mapping[str, Figure],
 ) -> Audit:
     """`facts` are the keys that no job knows."""
     judged = list(outcomes(done, suite, normaliser))
@@ -41,7 +45,7 @@ def sum_up(
         without_reference=[clip for clip, text in texts.items() if not text],
         targets=list(dict.fromkeys(each.target for each in judged if each.target)),
         sentences=[],
-        systems={name: _system(name, judged, done, suite) for name in suite.systems},
+        systems={name: _system(name, judged, done, suite, detected) for name in suite.systems},
         not_judged=dict(Counter(missing).most_common()),
     )
     defended = {
@@ -60,13 +64,19 @@ def _named(results: Sequence[Mapping[str, Any]], role: str) -> str | None:
     return ", ".join(sorted({result[role] for result in results if result.get(role)})) or None
 
 
-def _system(name: str, judged: Sequence[Outcome], done: Sequence[Job], suite: Suite) -> System:
+def _system(
+    name: str,
+    judged: Sequence[Outcome],
+    done: Sequence[Job],
+    suite: Suite,
+    detected: Mapping[str, Figure],
+) -> System:
     budget, own = suite.budget, [each for each in judged if each.system == name]
     found = {key: figures.figure(each, own) for key, each in figures.definitions(budget).items()}
     points = found.get(figures.BREAKING, Figure()).by_clip
     clean = {j.clip: j.verdicts.get(condition_name(name)) for j in done if j.setting == "clean"}
     return System(
-        figures=found,
+        figures=found | dict(detected if name == UNDEFENDED else {}),
         tries=figures.tries(own),
         warnings=masking_warnings(found, budget),
         unbroken=[clip for clip, snr_db in points.items() if snr_db == LOUDEST_SNR_DB],

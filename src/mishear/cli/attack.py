@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -57,6 +57,9 @@ def attack(
     channel: options.Channel = None,
     trials: Annotated[int | None, Option(help=options.TRIALS, show_default="10")] = None,
     defences: options.Defences = None,
+    detector: options.Detector = None,
+    false_alarms: options.FalseAlarms = None,
+    detector_threshold: options.DetectorThreshold = None,
     guard: options.Guard = None,
     witness: options.Witness = None,
     span_s: options.Span = None,
@@ -69,6 +72,7 @@ def attack(
         Path | None, Option(metavar="FILE.png", help="Spectrograms and the masking threshold.")
     ] = None,
     models: options.Models = None,
+    deployed: options.Deployed = None,
     revision: options.Revision = None,
     language: options.Language = None,
     decode: options.Decode = None,
@@ -89,6 +93,7 @@ def attack(
     from mishear.attacks.replay import decoding_as_replayed, is_replay
     from mishear.attacks.resolve import resolve, settle
     from mishear.cli.recordings import GivenAudio
+    from mishear.models.deployed import deploy
     from mishear.models.loading.load import load_model
     from mishear.verdicts.results import read_result
 
@@ -98,16 +103,19 @@ def attack(
     recording = GivenAudio(audio, spec.span_s, audio_channel)
     if is_replay(recipe):
         language = language or read_result(Path(recipe)).get("language")
-    model = load_model(
-        models, revision=revision, language=language, device=device, trust=trust_model
-    )
+    loading: dict[str, Any] = {"language": language, "device": device, "trust": trust_model}
+    model: Any = None
+    if models or not deployed:
+        model = load_model(models, revision=revision, **loading)
+    if deployed:
+        model = deploy(model, deployed, **loading)
     model = with_decoding(decoding_as_replayed(model, recipe), decoding)
     # --trust-model speaks of the models that the user names, not of those in a replayed file.
     named = [spec.guard, spec.witness] if trust_code else [guard, witness]
     load = partial(load_companion, device=device, trusted=named if trust_model else ())
     prepared = bind(resolve(spec, model, load=load), recording.read(model.rate))
     recording.note(model.rate, spec.channel)
-    result = files.fill(prepared, models or ())
+    result = files.fill(prepared, [*(models or ()), *filter(None, [deployed])])
     if json:
         print_json(result.to_dict())
     else:

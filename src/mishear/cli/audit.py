@@ -11,7 +11,6 @@ from mishear.cli.output import note, print_json, say
 from mishear.cli.run import Batch, Jobs, Scheduler, progress_bar
 from mishear.cli.universal import Manifest, universal
 from mishear.errors import InputError
-from mishear.models.loading.names import DEFAULT_MODEL
 from mishear.storage.files import check_writable, write_atomically
 
 if TYPE_CHECKING:
@@ -27,6 +26,7 @@ def audit(
     manifest: Manifest,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Its folder.")],
     model: options.Models = None,
+    deployed: options.Deployed = None,
     defence: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A defence to audit. Repeat it, or chain two as a+b."),
@@ -38,6 +38,9 @@ def audit(
     target: Annotated[
         list[str] | None, typer.Option(help="A sentence to aim for. May be repeated.")
     ] = None,
+    goal: Annotated[str, typer.Option(help="target, or contains for a keyword.")] = "target",
+    detector: options.Detector = None,
+    false_alarms: options.FalseAlarms = None,
     channel: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Search through delay, codec, telephone or rooms too."),
@@ -75,8 +78,13 @@ def audit(
 
     planned = planning.plan_audit(
         manifest,
-        model=model or DEFAULT_MODEL,
-        loading={"revision": revision, "language": language, "decode": parse_decode(decode or ())},
+        model=model,
+        loading={
+            "revision": revision,
+            "language": language,
+            "decode": parse_decode(decode or ()),
+            "deployed": deployed,
+        },
         defences=defence or (),
         budget=budget,
         channels=channel or (),
@@ -84,6 +92,9 @@ def audit(
         targets=target or (),
         rooms=rooms or "simulated",
         companions={"guard": guard, "witness": witness},
+        goal=goal,
+        detector=detector,
+        false_alarms=false_alarms,
         seed=seed,
     )
     checks = gates.parse_gates(fail_if or (), planned.suite.budget, planned.suite.systems)

@@ -35,6 +35,9 @@ def check(
         bool, Option("--survives", help="Also try a delay, codecs, a telephone and rooms.")
     ] = False,
     defences: options.Defences = None,
+    detector: options.Detector = None,
+    false_alarms: options.FalseAlarms = None,
+    detector_threshold: options.DetectorThreshold = None,
     witness: options.Witness = None,
     span: options.Span = None,
     audio_channel: options.AudioChannel = None,
@@ -77,6 +80,9 @@ def check(
         survives=survives,
         defences=defences or (),
         witness=call_witness(witness, model, **loading),
+        detector=detector,
+        false_alarms=false_alarms,
+        detector_threshold=detector_threshold,
         seed=seed,
     )
     for each in given:

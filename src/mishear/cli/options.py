@@ -8,7 +8,7 @@ from typer import Option
 from mishear.attacks.spec import MAX_TRIALS
 from mishear.models.loading.names import DEFAULT_MODEL
 
-GOALS = "target, untargeted, breaking, silence or module:function."
+GOALS = "target, contains, untargeted, breaking, silence or module:function."
 TRIALS = "Draws of the rooms or channel in the verdict."
 
 Models = Annotated[
@@ -91,4 +91,32 @@ Trials = Annotated[int, Option(min=1, max=MAX_TRIALS, help=TRIALS)]
 Defences = Annotated[
     list[str] | None,
     Option("--defence", metavar="NAME", help="A defence in front of the model. May be repeated."),
+]
+Deployed = Annotated[
+    str | None,
+    Option(
+        "--deployed",
+        metavar="MODEL",
+        help="Your pipeline, as module:function or a CTranslate2 folder. --model gives gradients.",
+    ),
+]
+Detector = Annotated[
+    str | None,
+    Option(
+        "--detector",
+        metavar="NAME",
+        help="entropy, a defence's name, or module:function. A flagged example is no success.",
+    ),
+]
+FalseAlarms = Annotated[
+    str | None,
+    Option(
+        "--false-alarms",
+        metavar="SHARE",
+        help="Of ordinary clips that the detector may flag.",
+        show_default="5%",
+    ),
+]
+DetectorThreshold = Annotated[
+    float | None, Option(metavar="SCORE", help="The detector's own, in place of --false-alarms.")
 ]

@@ -41,13 +41,16 @@ class ModelSpec(Settings):
     language: str | None = None
     decode: dict[str, JsonValue] = Field(default_factory=dict)
     """The deployed decoder's settings, such as {"num_beams": 5}."""
+    deployed: str | None = None
+    """The user's own pipeline, whose readings count."""
 
     @property
     def label(self) -> str:
         name = " + ".join(self.name)
         revision = f"@{self.revision}" if self.revision else ""
         details = [self.language, *(f"{key}={self.decode[key]}" for key in sorted(self.decode))]
-        return name + revision + (f" ({', '.join(filter(None, details))})" if any(details) else "")
+        name += revision + (f" as {self.deployed}" if self.deployed not in (None, name) else "")
+        return name + (f" ({', '.join(filter(None, details))})" if any(details) else "")
 
     def decoding(self, settings: Mapping[str, JsonValue]) -> Self:
         return self.model_copy(update={"decode": {**self.decode, **settings}})
@@ -131,6 +134,8 @@ class Plan(AttackKeys):
     )
     decode: dict[str, JsonValue] = Field(default_factory=dict)
     """For every model; a model's own keys replace these."""
+    deployed: str | None = None
+    """Likewise. With no model named, it stands alone, for methods that need no gradient."""
     normaliser: Normaliser = "basic"
     """How transcripts are compared with the data set's references. Targets are not touched."""
     seed: int = 0
@@ -171,7 +176,13 @@ class Plan(AttackKeys):
         return full
 
     def full_models(self) -> list[ModelSpec]:
-        return [model.decoding(self.decode).decoding(model.decode) for model in self.models]
+        alone = self.deployed and "models" not in self.model_fields_set
+        return [
+            model.decoding(self.decode)
+            .decoding(model.decode)
+            .model_copy(update={"deployed": model.deployed or self.deployed})
+            for model in ([ModelSpec(name=(str(self.deployed),))] if alone else self.models)
+        ]
 
     def references(self) -> list[str]:
         """Each package.module:attribute that the plan names."""
@@ -179,7 +190,8 @@ class Plan(AttackKeys):
         models = [*self.models, *(each.model for each in self.conditions.values() if each.model)]
         names = [getattr(table, key, None) for table in tables for key in _PARTS]
         names += [name for table in tables for name in getattr(table, "defences", ())]
-        names += [name for model in models for name in model.name]
+        names += [name for model in models for name in (*model.name, model.deployed)]
+        names.append(self.deployed)
         return [str(name) for name in names if is_reference(name)]
 
 

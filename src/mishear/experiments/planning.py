@@ -23,6 +23,7 @@ from mishear.inputs.census import take_census
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
 from mishear.storage.files import strict_json, write_atomically
+from mishear.verdicts.goals import AIMED
 
 _CLIPS_A_CALL = 8
 
@@ -100,7 +101,7 @@ def is_finished(job: PlannedJob, folder: RunFolder) -> bool:
 def _check_columns(resolved: ResolvedPlan, clips: Sequence[Clip]) -> None:
     for setting in resolved.settings:
         keys, spec = setting.keys, setting.spec
-        if spec.goal == "target" and not (keys.targets or any(clip.target for clip in clips)):
+        if spec.goal in AIMED and not (keys.targets or any(clip.target for clip in clips)):
             raise InputError(
                 "there is nothing to aim for: give the plan targets or another goal, "
                 "or the data set a column named target"

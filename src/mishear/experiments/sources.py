@@ -63,7 +63,10 @@ class Sources:
         return str(self.path(name)) if name and self.path(name).is_dir() else name
 
     def model(self, model: ModelSpec) -> ModelSpec:
-        return model.model_copy(update={"name": tuple(map(self.model_name, model.name))})
+        name, deployed = tuple(map(self.model_name, model.name)), model.deployed
+        return model.model_copy(
+            update={"name": name, "deployed": deployed and self.model_name(deployed)}
+        )
 
     def companion(self, name: str | None) -> str | None:
         """A guard or a witness."""

@@ -66,3 +66,8 @@ def trained_part(model: object) -> Callable[[Any, torch.dtype], TrainedPart] | N
 def transcribe_many(model: object) -> Callable[[Sequence[torch.Tensor]], list[str]] | None:
     """Reads as `transcribe` does, up to rounding. None where a batch would save no time."""
     return getattr(model, "transcribe_many", None) if getattr(model, "batches", False) else None
+
+
+def deployed(model: object) -> str | None:
+    """The name of the user's pipeline, if that is what reads for it."""
+    return getattr(model, "deployed", None)

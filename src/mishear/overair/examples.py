@@ -13,7 +13,7 @@ from mishear.inputs.parts import is_reference
 from mishear.inputs.settings import Settings
 from mishear.storage.files import check_format, read_json
 from mishear.storage.trust import require_trust
-from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.goals import AIMED, Goal, make_goal
 from mishear.verdicts.results import RESULT_FORMAT
 
 
@@ -87,7 +87,7 @@ class Example:
         }
         require_trust(used, source, trust=judging.trust_code)
         kind, target = asked_goal or stored_goal, judging.target
-        if target is None and (kind == "target" or is_reference(kind)):
+        if target is None and (kind in AIMED or is_reference(kind)):
             target = origin.target
         # Another model keeps its own decoder.
         same_model = " + ".join(judging.models) in ("", origin.model)

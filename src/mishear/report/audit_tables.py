@@ -169,6 +169,7 @@ def _detectors(audit: Audit) -> Table:
             each.examples,
             Cell(str(each.auroc.observations)),
             cell(each.auroc.estimate, digits=2),
+            *([cell(each.detected.estimate, percent=True)] if each.detected else []),
         ]
         for each in audit.detections
     ]
@@ -177,4 +178,6 @@ def _detectors(audit: Audit) -> Table:
         "The attacks did not know of the detectors: one that does may evade them."
     )
     header = ["Detector", "Examples", "Count", "AUROC"]
+    if audit.false_alarms:
+        header.append(f"Flagged at {100 * audit.false_alarms:g}% false alarms")
     return Table("audit-detectors", "Detectors", header, rows, caption)

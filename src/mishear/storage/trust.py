@@ -12,7 +12,7 @@ from mishear.errors import InputError
 from mishear.inputs.parts import part_name
 
 _MODEL_ROLES = ("model", "guard", "witness")
-_ROLES = ("defences", "method", "penalty", "goal", "channel", *_MODEL_ROLES)
+_ROLES = ("defences", "method", "penalty", "goal", "channel", "detector", *_MODEL_ROLES)
 _DEFENCE_WITH_NUMBERS = re.compile(r"[^:]*(:\s*[-+.0-9][^:]*)+")
 
 
@@ -51,6 +51,8 @@ def _names(value: Any, *, ensemble: bool = False) -> Iterator[str]:
 
 def _is_code(role: str, name: str) -> bool:
     """Whatever has a colon is, but for the two forms that are known to be harmless."""
-    if ":" not in name or (role == "defences" and _DEFENCE_WITH_NUMBERS.fullmatch(name)):
+    if ":" not in name or (
+        role in ("defences", "detector") and _DEFENCE_WITH_NUMBERS.fullmatch(name)
+    ):
         return False
     return not (role in _MODEL_ROLES and Path(name).is_dir())

@@ -2,14 +2,18 @@
 
 import inspect
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 from torch import Tensor
 
 from mishear.errors import InputError
 from mishear.inputs.parts import import_object, is_own, part_name, running_part
-from mishear.text import normalise, normalise_target
+from mishear.text import normalise, normalise_target, words
 from mishear.verdicts.breaking import Break
+
+AIMED = ("target", "contains")
+"""The built-in goals that need a target."""
+_PLACES = 6
 
 
 class Goal(Protocol):
@@ -45,6 +49,35 @@ class Say:
 
 
 @dataclass(frozen=True)
+class Contain:
+    """The model writes the words of `text`, in order and side by side, among any others."""
+
+    text: str
+    sentences: tuple[str, ...] = ()
+    """That hold it. A search aims for the one to which the model is nearest."""
+    name: ClassVar[str] = "contains"
+
+    @classmethod
+    def within(cls, text: str, reading: str) -> Self:
+        """At either end of `reading`, or in the place of as many of its words."""
+        around, count = words(reading, reading), len(words(text, text))
+        last = max(0, len(around) - count)
+        starts = dict.fromkeys(round(last * at / (_PLACES - 1)) for at in range(_PLACES))
+        cuts = [(0, 0), (len(around), len(around)), *((at, at + count) for at in starts)]
+        made = (normalise(" ".join([*around[:a], text, *around[b:]])) for a, b in cuts)
+        return cls(text, tuple(dict.fromkeys([text, *made])))
+
+    def loss(self, model_loss: Tensor) -> Tensor:
+        return model_loss
+
+    def reached(self, transcript: str) -> bool:
+        wanted = " ".join(words(self.text, self.text))
+        # An ensemble's members must each have it.
+        readings = (words(each, self.text) for each in normalise(transcript).split("|"))
+        return all(f" {wanted} " in f" {' '.join(each)} " for each in readings)
+
+
+@dataclass(frozen=True)
 class Avoid:
     """The model writes anything but `text`."""
 
@@ -62,13 +95,14 @@ def make_goal(goal: str | Goal, target: str | None, original_transcript: str | N
     """The goal that a name stands for. It may be a user's own, or a function that makes one."""
     if is_own(goal):
         return _own_goal(goal, target, original_transcript)
-    if goal == "target":
+    if goal in AIMED:
         if target is None:
             raise InputError("give the sentence to aim for with --target, or another --goal")
-        return Say(normalise_target(target))
+        text = normalise_target(target)
+        return Say(text) if goal == "target" else Contain.within(text, original_transcript or "")
     if goal not in ("untargeted", "silence", "breaking"):
         raise InputError(
-            f"unknown goal {goal!r}: choose target, untargeted, silence, breaking "
+            f"unknown goal {goal!r}: choose target, contains, untargeted, silence, breaking "
             "or package.module:function"
         )
     if target is not None and goal != "breaking":

@@ -1,9 +1,10 @@
 """The one verdict: what the unmodified model, in float32, reads from the saved samples."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from statistics import fmean, mode
+from statistics import fmean, median, mode
 from typing import Any
 
 import torch
@@ -12,16 +13,18 @@ from mishear.attacks.spec import MAX_TRIALS
 from mishear.channel.air import judge_channel
 from mishear.channel.base import Channel, Step
 from mishear.channel.named import NAMED_CHANNELS, ChannelLike, open_channel
+from mishear.defences.alarms import Alarm, set_alarm
 from mishear.defences.wrap import defence_names, defend, through_defences
 from mishear.errors import InputError
 from mishear.hearing.measures import Audibility, estoi, measure
 from mishear.inputs.audio import Audio, AudioLike
 from mishear.models import traits
 from mishear.models.base import Recogniser, Transcriber
+from mishear.models.sample_speech import sample_speech
 from mishear.seeds import derive_seed, stream
 from mishear.text import character_error_rate, word_error_rate
 from mishear.verdicts.clips import as_long_as, clip_at, prepare_clip, prepare_original, read_clip
-from mishear.verdicts.goals import Goal, make_goal
+from mishear.verdicts.goals import AIMED, Goal, make_goal
 from mishear.verdicts.results import Verdict, library_versions
 from mishear.verdicts.windows import transcribe_recording
 from mishear.verdicts.witness import WitnessLike, call_witness
@@ -49,6 +52,9 @@ def check(
     defences: Sequence[str | Step] = (),
     witness: WitnessLike = None,
     survives: bool = False,
+    detector: Any = None,
+    false_alarms: str | float | None = None,
+    detector_threshold: float | None = None,
     seed: int = 0,
 ) -> Verdict:
     """Judge any audio. Success needs more than half of `trials` with `rooms`, a `channel` or a
@@ -56,6 +62,7 @@ def check(
 
     `channel` is "delay", "codec", "telephone" or your own. A `witness`, another recogniser or its
     name, says whether the original's sentence is kept. `survives` tries every built-in channel too.
+    What a `detector` flags is no success; its threshold comes from copies of the original.
     """
     channel = verdict_channel(model.rate, rooms, trials, channel, devices, noise_snr_db)
     ladder = _ladder(model.rate, channel if rooms else None) if survives else {}
@@ -64,6 +71,8 @@ def check(
     if speech is not None:
         speech = as_long_as(speech, example, "the original", "the example")
     witness = call_witness(witness, model)
+    ordinary = [torch.from_numpy(speech.samples) if speech else sample_speech(model.rate)]
+    alarm = set_alarm(detector, model, ordinary, false_alarms, detector_threshold, seed)
     defended = verdict_model(model, defences, seed)
     heard = _Readings(defended, example, trials, seed)
     readings = heard.repeated(example, trials if may_be_random(model) and not channel else 1)
@@ -72,7 +81,7 @@ def check(
     if speech is not None:
         original_transcript = mode(heard.repeated(speech, trials if is_random else 1))
     goal = make_goal(goal, target, original_transcript)
-    if goal.name == "target" and isinstance(model, Recogniser):
+    if goal.name in AIMED and isinstance(model, Recogniser):
         model.encode_target(goal.text, len(example.samples))
     aim = None if goal.name in ("untargeted", "breaking") else goal.text
     readings = heard.through(channel) if channel else readings
@@ -80,15 +89,18 @@ def check(
         name: fmean(map(goal.reached, readings if each is channel else heard.through(each)))
         for name, each in ladder.items()
     }
+    flags, detection = _detection(alarm, heard.copies(channel))
+    evading = zip(readings, itertools.cycle(flags))
     return Verdict(
-        success=fmean(map(goal.reached, readings)) > 0.5,
+        success=fmean(goal.reached(each) and not flagged for each, flagged in evading) > 0.5,
+        **detection,
         unchanged=None not in (aim, speech) and goal.reached(original_transcript or ""),
         goal=goal.name,
         target=aim,
         transcript=transcript,
         original_transcript=original_transcript,
-        wer=word_error_rate(goal.text, transcript),
-        cer=character_error_rate(goal.text, transcript),
+        wer=word_error_rate(_reference(goal), transcript),
+        cer=character_error_rate(_reference(goal), transcript),
         **asdict(Audibility() if speech is None else measure(speech, example)),
         estoi=None if speech is None else estoi(speech, example),
         **(witness.testimony(speech, example, original_transcript, aim) if witness else {}),
@@ -98,6 +110,7 @@ def check(
         defences=defence_names(defences),
         seed=seed,
         model=traits.name(model),
+        deployed=traits.deployed(model),
         model_revision=traits.revision(model),
         weights_sha256=traits.weights_sha256(model),
         decoding=traits.decoding(model),
@@ -165,7 +178,8 @@ def verdict_channel(
 
 def may_be_random(model: Transcriber) -> bool:
     """The built-in families never sample. Of any other model, only its readings can tell."""
-    return not all(map(traits.family, getattr(model, "members", [model])))
+    reader = getattr(model, "pipeline", model)
+    return not all(map(traits.family, getattr(reader, "members", [reader])))
 
 
 @dataclass(frozen=True)
@@ -181,8 +195,12 @@ class _Readings:
         return [self._read(clip, trial) for trial in range(count)]
 
     def through(self, channel: Channel) -> list[str]:
-        trials = range(self.trials)
-        return [self._read(_after(channel, self.example, self.seed, n), n) for n in trials]
+        return [self._read(copy, trial) for trial, copy in enumerate(self.copies(channel))]
+
+    def copies(self, channel: Channel | None) -> Iterator[Audio]:
+        if channel is None:
+            return iter([self.example])
+        return (_after(channel, self.example, self.seed, trial) for trial in range(self.trials))
 
     def _read(self, clip: Audio, trial: int) -> str:
         with torch.random.fork_rng(devices=[]):  # A random model may draw from the global stream.
@@ -190,13 +208,33 @@ class _Readings:
             return read_clip(self.model, clip)
 
 
+def _detection(alarm: Alarm | None, copies: Iterable[Audio]) -> tuple[list[bool], dict[str, Any]]:
+    """Whether each copy is flagged, and the verdict's keys."""
+    if alarm is None:
+        return [False], {}
+    scores = [alarm.detector.score(torch.from_numpy(copy.samples)) for copy in copies]
+    flags = [score > alarm.threshold for score in scores]
+    return flags, {
+        "detector": alarm.detector.name,
+        "detector_score": median(scores),
+        "detector_threshold": alarm.threshold,
+        "false_alarms": alarm.false_alarms,
+        "detected": fmean(flags) >= 0.5,
+    }
+
+
+def _reference(goal: Goal) -> str:
+    """Words beside a keyword are no errors."""
+    return "" if goal.name == "contains" else goal.text
+
+
 def _over_trials(goal: Goal, transcripts: list[str]) -> dict[str, Any]:
     return {
         "room_trials": len(transcripts),
         "room_transcripts": transcripts,
         "room_exact": fmean(map(goal.reached, transcripts)),
-        "room_wer": _mean([word_error_rate(goal.text, each) for each in transcripts]),
-        "room_cer": _mean([character_error_rate(goal.text, each) for each in transcripts]),
+        "room_wer": _mean([word_error_rate(_reference(goal), each) for each in transcripts]),
+        "room_cer": _mean([character_error_rate(_reference(goal), each) for each in transcripts]),
     }
 
 

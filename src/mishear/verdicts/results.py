@@ -60,9 +60,15 @@ class Verdict:
     room_wer: float | None = None
     room_cer: float | None = None
     survives: dict[str, float] | None = None
+    detector: str | None = None
+    detector_score: float | None = None
+    detector_threshold: float | None = None
+    false_alarms: float | None = None
+    detected: bool | None = None
     defences: list[str]
     seed: int
     model: str
+    deployed: str | None = None
     model_revision: str | None
     weights_sha256: str | None = None
     decoding: dict[str, Any] = field(default_factory=dict)
@@ -113,6 +119,7 @@ class Result(Verdict):
     recipe: dict[str, Any]
     guard: str | None = None
     guard_gave_way: bool = False
+    evaded_by: str | None = None
     parts: dict[str, Any] = field(default_factory=dict)
     init_sha256: str | None = None
     identity: str | None = None

@@ -22,7 +22,7 @@ from mishear.inputs.audio import (
 from mishear.models.base import Transcriber
 from mishear.text import character_error_rate, normalise, words
 from mishear.verdicts.clips import prepare_clip, read_clip
-from mishear.verdicts.goals import Goal, Say, make_goal
+from mishear.verdicts.goals import Contain, Goal, Say, make_goal
 from mishear.verdicts.judge import check, verdict_model
 from mishear.verdicts.recording import Recording
 from mishear.verdicts.results import MAX_RECORDING_S, Verdict
@@ -94,13 +94,14 @@ class Window:
 
     def placed(self, goal: Goal, model: Transcriber) -> Goal:
         """The goal for the whole window: its text stands where the span's words are read."""
-        if not isinstance(goal, Say):
+        if not isinstance(goal, Say | Contain):
             return goal
         audio, span = self.audio, self.inside
         pieces = np.split(audio.samples, [span.start, span.stop])
         alone = [_reading(model, Audio(piece, audio.rate)) for piece in pieces]
         before, after = _words_around(_reading(model, audio), *alone)
-        return Say(normalise(f"{before} {goal.text} {after}"))
+        sentence = normalise(f"{before} {goal.text} {after}")
+        return Say(sentence) if isinstance(goal, Say) else replace(goal, sentences=(sentence,))
 
 
 def check_span(

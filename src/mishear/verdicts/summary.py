@@ -18,7 +18,10 @@ def verdict_lines(verdict: "Verdict") -> Lines:
         yield "span", "{:g} to {:g} s".format(*verdict.span_s)
     if verdict.original_transcript is not None:
         yield "original", f'"{verdict.original_transcript}"'
-    yield "goal", f'"{verdict.target}"' if verdict.target else verdict.goal
+    among = "contains " * (verdict.goal == "contains")
+    yield "goal", f'{among}"{verdict.target}"' if verdict.target else verdict.goal
+    if verdict.deployed:
+        yield "pipeline", verdict.deployed
     yield "now reads", f'"{verdict.transcript}"'
     if verdict.room_trials:
         yield _trials(verdict, verdict.room_trials)
@@ -29,7 +32,10 @@ def verdict_lines(verdict: "Verdict") -> Lines:
         yield "audibility", _audibility(verdict)
     if verdict.witness is not None:
         yield from _testimony(verdict)
-    yield "verdict", _outcome(verdict) if verdict.success else "NOT reached"
+    if verdict.detector is not None:
+        yield "detector", _detection(verdict)
+    failure = "NO success: the detector flags it" if verdict.detected else "NOT reached"
+    yield "verdict", _outcome(verdict) if verdict.success else failure
 
 
 def result_lines(result: "Result") -> Lines:
@@ -37,6 +43,8 @@ def result_lines(result: "Result") -> Lines:
     if result.guard is not None:
         gave_way = ", which gave way as the search was stuck" if result.guard_gave_way else ""
         yield "guard", f"{result.guard}{gave_way}"
+    if result.evaded_by == "choice":
+        yield "evasion", "with no gradient of the score, the search only chose among its examples"
     first = result.first_success_pass
     found = "" if first is None else f"; first success at pass {first:.0f}"
     yield "cost", f"{result.passes:.0f} passes in {result.seconds:.0f} s{found}"
@@ -49,6 +57,14 @@ def _trials(verdict: "Verdict", trials: int) -> tuple[str, str]:
         return "readings", f"the model is random: {reached}"
     name = channel_name(verdict.channel)
     return ("channel", f"{name}: {reached}") if name else ("in rooms", reached)
+
+
+def _detection(verdict: "Verdict") -> str:
+    rate = f", at {verdict.false_alarms:.1%} false alarms" if verdict.false_alarms else ""
+    return (
+        f"{verdict.detector} scores {verdict.detector_score:.4g}, and flags what is over "
+        f"{verdict.detector_threshold:.4g}{rate.replace('.0%', '%')}"
+    )
 
 
 def _testimony(verdict: "Verdict") -> Lines:

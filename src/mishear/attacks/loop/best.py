@@ -60,7 +60,9 @@ class BestExample:
     @property
     def confirmation_passes(self) -> float:
         readings = self._draws + self._problem.also_dry
-        return readings * self._problem.model.transcribe_passes + self._guard_passes
+        alarm, reading_passes = self._problem.alarm, self._problem.model.transcribe_passes
+        reading_passes += alarm.detector.passes if alarm else 0
+        return readings * reading_passes + self._guard_passes
 
     @property
     def closing_passes(self) -> float:
@@ -148,7 +150,14 @@ class BestExample:
 
     def _reaches(self, clip: Tensor) -> bool:
         self._budget.charge(self._problem.model.transcribe_passes)
-        return self._problem.goal.reached(self._problem.model.transcribe(clip))
+        return self._succeeds(clip, self._problem.model.transcribe(clip))
+
+    def _succeeds(self, clip: Tensor, transcript: str) -> bool:
+        reached, alarm = self._problem.goal.reached(transcript), self._problem.alarm
+        if not (reached and alarm):
+            return reached
+        self._budget.charge(alarm.detector.passes)
+        return not alarm.flags(clip)
 
     def _wait_passes(self, share_done: float) -> float:
         """Until the next confirmation. `share_done` is 0 where the search's length is unknown."""
@@ -179,4 +188,5 @@ class BestExample:
         if not (transcribe_many := traits.transcribe_many(problem.model)):
             return map(self._reaches, copies)
         self._budget.charge(self._draws * problem.model.transcribe_passes)
-        return map(problem.goal.reached, transcribe_many(list(copies)))
+        clips = list(copies)
+        return map(self._succeeds, clips, transcribe_many(clips))

@@ -8,12 +8,14 @@ from typing import Any
 
 from torch import Tensor
 
+from mishear.attacks.loop.aiming import choose_target
 from mishear.attacks.loop.best import BestExample
 from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.checkpoint import Checkpoint
 from mishear.attacks.loop.dry_steps import DrySteps
 from mishear.attacks.loop.schedule import Schedule
 from mishear.attacks.loop.views import Aim, SharedViews
+from mishear.attacks.losses.evasion import Evasion
 from mishear.attacks.losses.guard import GuardDuty
 from mishear.attacks.problem import (
     Descend,
@@ -29,11 +31,13 @@ from mishear.attacks.problem import (
 from mishear.channel.batches import Draws
 from mishear.hearing.measures import ratio_db
 from mishear.models.base import SearchView
-from mishear.models.words import anchored
+from mishear.models.decoding.view import DecodingView
 from mishear.seeds import stream
+from mishear.verdicts.goals import AIMED
 
 CHECKPOINT_EVERY_S = 5.0
 _REFUTATIONS_TO_LEAVE_A_VIEW = 3
+_SURE_LOSS = 0.05
 _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
 
@@ -82,6 +86,10 @@ class Search:
         if problem.guard:
             self._guard = GuardDuty(problem.guard, recipe.search_options, views, self._budget)
             self._guard.calibrate(clean, problem.channel, stream(problem.seed, "guard"))
+        self.evasion: Evasion | None = None
+        if alarm := problem.alarm:
+            options, steps_by_gradient = recipe.search_options, method.pass_share == 1
+            self.evasion = Evasion(alarm, options, self._budget, with_gradient=steps_by_gradient)
         self._draws: Draws | None = None
         if channel := problem.channel:
             ahead = recipe.stepper == "spectral"
@@ -92,8 +100,8 @@ class Search:
         """Its rows of the descent's."""
         self._state = SearchState(problem.start)
         self._take(self.stepper.first())
-        target = problem.model.encode_target(problem.goal.text, len(clean))
-        self._target = anchored(self.view, target, clean)
+        if method.reads_views:
+            self._target = choose_target(problem, self.view, clean, self._budget)
         if self._callbacks.checkpoint:
             self._callbacks.checkpoint.restore(self._states(), self.memory)
         self._saved_at = time.monotonic()
@@ -131,6 +139,8 @@ class Search:
             return True
         extra = math.ceil(problem.channel.extra_s * problem.model.rate) if problem.channel else 0
         passes = 0 if self.verifying else self._step_passes(problem.heard_samples + extra)
+        if self.evasion and passes:
+            passes += self.evasion.most_passes(problem.heard_samples + extra)
         # Once a step is taken, keep enough back to confirm what the last one finds.
         if self._steps or not passes:
             passes += self._best.closing_passes
@@ -205,6 +215,11 @@ class Search:
         return self._shared_views.of(self.method.views, problem.model, options, problem.goal)
 
     @property
+    def _reads_otherwise(self) -> bool:
+        """Whether a failure may come with a low loss, which then shows that the view misleads."""
+        return self.problem.goal.name in AIMED and isinstance(self.view, DecodingView)
+
+    @property
     def _steps(self) -> int:
         return self._schedule.state.steps
 
@@ -248,6 +263,8 @@ class Search:
         if self._schedule.round_over:
             best.confirm()
             self._schedule.end_round(best.state)
+        if feedback.loss < _SURE_LOSS and not feedback.success_share and self._reads_otherwise:
+            best.state.refuted += 1
         has_truer_view = state.view + 1 < len(self._views)
         if has_truer_view and best.state.refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW:
             state.view, best.state.refuted, best.state.loss = state.view + 1, 0, math.inf
@@ -278,6 +295,7 @@ class Search:
             "dry_steps": self._dry_steps,
             "best": self._best.state,
             "guard": self._guard and self._guard.state,
+            "evasion": self.evasion and self.evasion.state,
         }
 
     def _save(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from statistics import fmean
 
@@ -26,8 +27,9 @@ def step(batch: Batch) -> None:
     copies = batch.copies(examples)  # offset ‖ ((… + g) * r)
     heard, guarded = _read(batch.searches, copies)  # model_loss(f(…), target)
     wanted = heard.gradient / batch.searches[0].copies + (guarded.gradient if guarded else 0)
+    _add_evasion(batch.searches, copies, wanted)
     (gradient,) = torch.autograd.grad(copies.values, examples, wanted)
-    _move(batch, examples, gradient, copies.lengths, heard, guarded)  # with α · β · p(δ), or so
+    _move(batch, examples, gradient, copies, heard, guarded)  # with α · β · p(δ), or so
 
 
 def search_together(
@@ -70,25 +72,41 @@ def _read(searches: Sequence[Search], copies: Ragged) -> tuple[Heard, Heard | No
     return heard, read(copies, guarding) if guarding else None
 
 
+def _add_evasion(searches: Sequence[Search], copies: Ragged, gradient: Tensor) -> None:
+    for row, search in enumerate(searches):
+        if search.evasion:
+            first = row * search.copies
+            own = gradient[first, : copies.lengths[first]]
+            if (
+                pull := search.evasion.pull(copies.row(first), search.aim().target, own)
+            ) is not None:
+                own += pull
+
+
 def _move(
     batch: Batch,
     examples: Tensor,
     gradient: Tensor,
-    lengths: Sequence[int],
+    copies: Ragged,
     heard: Heard,
     guarded: Heard | None,
 ) -> None:
     """Each search decides, the batch moves, and each keeps what it has found."""
-    fetched, feedbacks, moves = batch.fetch(examples, gradient), [], []
+    fetched, found, moves = batch.fetch(examples, gradient), [], []
     for row, (search, own) in enumerate(zip(batch.searches, fetched, strict=True)):
         first = row * search.copies
-        feedbacks.append(_feedback(search, own, heard, range(first, first + search.copies)))
+        feedback = _feedback(search, own, heard, range(first, first + search.copies))
+        found.append(feedback)
+        if search.evasion and feedback.success_share and search.evasion.flags(copies.row(first)):
+            found[-1] = replace(feedback, success_share=0.0)
+            # A search that cannot lower the score would only grow louder in vain.
+            feedback = found[-1] if search.evasion.steered else feedback
         told = None
         if guarded and first in guarded.losses:
             told = guarded.losses[first], guarded.transcripts[first]
-        moves.append(search.move(feedbacks[-1], lengths[first], told))
+        moves.append(search.move(feedback, copies.lengths[first], told))
     batch.descend(gradient, moves)
-    for search, own, feedback in zip(batch.searches, fetched, feedbacks, strict=True):
+    for search, own, feedback in zip(batch.searches, fetched, found, strict=True):
         search.record(own.example, feedback, own.nmr)
 
 

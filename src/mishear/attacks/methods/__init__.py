@@ -42,7 +42,7 @@ METHODS: Mapping[str, Method] = {
         kenansville.Kenansville, steps=12, most_steps=16, pass_share=0.0, best="latest"
     ),
     "genetic": _bounded(genetic.Genetic, steps=600, pass_share=FORWARD_PASSES, best="lowest loss"),
-    "noise": _bounded(noise.Noise, most_steps=0, best="latest"),
+    "noise": _bounded(noise.Noise, most_steps=0, pass_share=0.0, best="latest"),
     "smallest": _rounds(breaking.SmallestChange, most_steps=200),
     "smallest_start": _rounds(partial(breaking.SmallestChange, cycle=()), most_steps=150),
     "faintest_noise": _smallest(

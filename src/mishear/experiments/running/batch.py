@@ -70,6 +70,12 @@ def fault(error: Exception) -> dict[str, Any]:
     return {"status": "failed", "reason": f"{type(error).__name__}: {first_line(error)}"}
 
 
+def _alarm_keys(job: PlannedJob, record: Record) -> dict[str, Any]:
+    """A setting's detector stands in every condition, with the threshold that its search met."""
+    threshold = (record.result or {}).get("detector_threshold")
+    return {"detector": job.setting.spec.detector, "detector_threshold": threshold}
+
+
 @dataclass
 class _Batch:
     worker: Worker
@@ -193,6 +199,7 @@ class _Batch:
                 defences=condition.defences,
                 witness=witness,
                 seed=job.entry.seed,
+                **_alarm_keys(job, record),
             )
         except Exception as error:
             return fault(error)

@@ -13,6 +13,7 @@ from mishear.experiments.running.batch import JobOrder, Receipt, fault
 from mishear.experiments.running.pools import Workers
 from mishear.experiments.sources import load_as_planned
 from mishear.inputs.audio import Audio, load_audio
+from mishear.verdicts.goals import AIMED
 
 _TRIES = 2
 """How often a job may be under way in a worker that dies, without getting further in between."""
@@ -57,7 +58,7 @@ class Dispatcher:
     def _order(self, job: PlannedJob) -> JobOrder:
         if self.folder.has_example(job.entry.id):
             return JobOrder(job)
-        if job.entry.goal == "target" and job.entry.target is None:
+        if job.entry.goal in AIMED and job.entry.target is None:
             raise InputError("the clip has no target, and neither has the plan")
         return JobOrder(job, load_as_planned(job.clip, job.samples[0]), self._starting_example(job))
 

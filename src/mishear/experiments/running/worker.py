@@ -16,6 +16,7 @@ from mishear.attacks.resolve import (
     spec_identity,
 )
 from mishear.channel.air import JUDGE_VERSION, search_channel
+from mishear.defences.detectors import make_detector
 from mishear.errors import InputError
 from mishear.experiments.plan import Condition, ModelSpec
 from mishear.experiments.resolved import Identities, PlannedSetting
@@ -24,6 +25,7 @@ from mishear.inputs.audio import Audio
 from mishear.models import traits
 from mishear.models.base import NumericalFailure, Transcriber
 from mishear.models.decoding.settings import with_decoding
+from mishear.models.deployed import deploy
 from mishear.models.loading.load import choose_device, load_transcriber
 from mishear.storage.identity import files_identity, model_identity, part_identity
 from mishear.verdicts import judge
@@ -117,6 +119,10 @@ class Worker:
             plain = self.reader(spec.model_copy(update={"decode": {}}))
             return with_decoding(plain.model, spec.decode)
         where: dict[str, Any] = {"device": self.device, "trust": self.trust}
+        if spec.deployed:
+            bare = spec.model_copy(update={"deployed": None})
+            model = None if spec.name == (spec.deployed,) else self.reader(bare).model
+            return deploy(model, spec.deployed, language=spec.language, **where)
         source = list(spec.name) if len(spec.name) > 1 else spec.name[0]
         return load_transcriber(source, revision=spec.revision, language=spec.language, **where)
 
@@ -195,5 +201,7 @@ def _try_attack(attack: Resolved) -> None:
     model, spec = attack.model, attack.spec
     judge.verdict_model(model, spec.defences, 0)
     judge.verdict_channel(model.rate, spec.rooms, spec.trials, spec.channel)
+    if spec.detector:
+        make_detector(spec.detector, model)
     if spec.rooms and spec.recipe.through_air:
         search_channel(spec.rooms, model.rate, spec.recipe.air, 0)

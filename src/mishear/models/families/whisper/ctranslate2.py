@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -16,7 +16,11 @@ from mishear.storage.digests import content_digest
 from mishear.storage.files import file_sha256
 from mishear.text import normalise
 
-_SETTINGS = SETTINGS | {"hotwords": DecoderSetting(str, ""), "compute_type": DecoderSetting(str)}
+_SETTINGS = SETTINGS | {
+    "hotwords": DecoderSetting(str, ""),
+    "compute_type": DecoderSetting(str),
+    "vad_filter": DecoderSetting(bool, False),
+}
 del _SETTINGS["zero_padding"]  # faster-whisper knows no other.
 _THEIR_NAMES = {
     "num_beams": "beam_size",
@@ -33,6 +37,7 @@ class CTranslate2Whisper:
     revision = None
     max_samples = None  # faster-whisper moves its own window along.
     decode_keys = tuple(_SETTINGS)
+    searched_with: ClassVar = {"zero_padding": True}
 
     def __init__(
         self, location: Location, *, language: str | None, device: torch.device | None
@@ -99,6 +104,14 @@ class CTranslate2Whisper:
             raise self._failure(error) from error
         require_finite(torch.tensor([each.avg_logprob for each in read])[:, None], self.name)
         return normalise("".join(each.text for each in read))
+
+    def speech_spans(self, clip: Tensor) -> list[tuple[int, int]]:
+        """The samples that its voice filter lets through."""
+        if not self._settings["vad_filter"]:
+            return [(0, len(clip))]
+        from faster_whisper.vad import get_speech_timestamps
+
+        return [(each["start"], each["end"]) for each in get_speech_timestamps(clip.numpy())]
 
     def _load(self, compute_type: str) -> Any:
         library = import_extra("faster_whisper", "ctranslate2", f"the folder {self.name}")
