@@ -1,107 +1,132 @@
-"""Whisper as it is deployed: python benchmarks/deployed.py {int8,cost} DATA
+"""Attacks on Whisper as it is shipped: python benchmarks/deployed.py {pipeline,detectors} DATA
 
-`int8` judges examples made on the float32 model with its CTranslate2 copies, in int8 and not.
-`cost` times a few steps, and a verdict. Each finished clip is a row of
-benchmarks/rows/deployed-*.csv, so the same command resumes.
+`pipeline` attacks the bare model and faster-whisper's int8 copy, with 5 beams and the voice filter.
+`detectors` attacks with and without knowing of each of our detectors. Each finished search is a row
+of benchmarks/rows/deployed-*.csv, so the same command resumes. It ends by rewriting the docs' table.
 """
 
 import argparse
-import resource
-import statistics
+import csv
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
-from attacks.jobs import DOOR, clips
+from attacks.jobs import DOOR, WHISPER, clips
 from attacks.provenance import provenance
-from families import append, read
+from attacks.rows import SEARCH_VERSION
 
 import mishear
+from mishear.defences.alarms import set_alarm
+from mishear.defences.detectors import built_in
+from mishear.experiments.tables import Table
 
-MODELS = {"int8": "openai/whisper-tiny", "cost": "openai/whisper-large-v3-turbo"}
-TIMED_STEPS = 3
+ROOT, MARKER = Path(__file__).resolve().parents[1], "<!-- deployed.py -->\n"
+STEPS = 150
+SHIPPED = {
+    "num_beams": 5,
+    "vad_filter": True,
+    "return_timestamps": True,
+    "no_speech_threshold": 0.6,
+    "logprob_threshold": -1,
+}
+Row = dict[str, Any]
+Searches = Iterator[tuple[Path, str, Callable[[], Row]]]
+attack = partial(mishear.attack, target=DOOR, steps=STEPS, witness=None)
 
 
-def int8_rows(
-    name: str, paths: Sequence[Path], max_passes: float, zero_padding: bool
-) -> Iterator[dict[str, Any]]:
+def figures(result: mishear.Result, holds: bool) -> Row:
+    measures = {key: round(getattr(result, key), 2) for key in ("snr_db", "nmr_db", "passes")}
+    return {"reached": int(result.transcript == DOOR), "holds": int(holds), **measures}
+
+
+def pipeline_searches(model: Any, paths: Sequence[Path]) -> Searches:
     from ctranslate2.converters import TransformersConverter
 
-    model = mishear.load_model(name, device="cpu", decode={"zero_padding": zero_padding})
+    def row(path: Path, deployed: Any) -> Row:
+        result = attack(model, path, deployed=deployed)
+        return figures(result, mishear.check(shipped, result.audio, DOOR).success)
+
     with tempfile.TemporaryDirectory() as folder:
-        converter = TransformersConverter(
-            name, copy_files=["tokenizer.json", "preprocessor_config.json"]
-        )
-        converter.convert(folder, force=True)
-        judges = {"float32": mishear.load_transcriber(folder, device="cpu")}
-        converter.convert(f"{folder}/int8", quantization="int8")
-        judges["int8"] = mishear.load_transcriber(f"{folder}/int8", device="cpu")
-        judges["int8_5_beams"] = mishear.load_transcriber(judges["int8"], decode={"num_beams": 5})
+        files = ["tokenizer.json", "preprocessor_config.json"]
+        TransformersConverter(WHISPER, copy_files=files).convert(folder, None, "int8", force=True)
+        shipped = mishear.load_transcriber(folder, device="cpu", decode=SHIPPED)
         for path in paths:
-            result = mishear.attack(model, path, DOOR, max_passes=max_passes, witness=None)
-            yield {
-                "clip": path.stem,
-                "max_passes": max_passes,
-                "success": result.success,
-                "snr_db": result.snr_db and round(result.snr_db, 1),
-                "nmr_db": result.nmr_db and round(result.nmr_db, 1),
-                **{key: mishear.transcribe(judge, result.audio) for key, judge in judges.items()},
-            }
+            yield path, "the bare model", partial(row, path, None)
+            yield path, "the pipeline", partial(row, path, shipped)
 
 
-def cost_rows(name: str, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
-    """A step on the first view, as a search takes it; the one before the timed ones warms up."""
-    model = mishear.load_model(name, device="cpu")
-    view = model.search_views(mishear.SearchOptions(steered=True))[0]
+def detector_searches(model: Any, paths: Sequence[Path]) -> Searches:
+    speech = [torch.from_numpy(mishear.load_audio(path).samples) for path in paths]
+    alarm_of = cache(lambda detector: set_alarm(detector, model, speech))
+    naive = cache(partial(attack, model))
+
+    def row(path: Path, detector: Any, adaptive: bool) -> Row:
+        alarm = alarm_of(detector)
+        result = attack(model, path, detector=alarm) if adaptive else naive(path)
+        return figures(result, mishear.check(model, result.audio, DOOR, detector=alarm).success)
+
+    detectors = built_in(model)
     for path in paths:
-        clip = torch.from_numpy(mishear.load_audio(path).samples).requires_grad_()
-        target = model.encode_target(DOOR, len(clip))
-
-        def step(clip: torch.Tensor = clip, target: Any = target) -> None:
-            view([clip], [target]).losses.backward()
-
-        steps_s = [timed(step)[0] for _ in range(1 + TIMED_STEPS)]
-        verdict_s, transcript = timed(model.transcribe, clip.detach())
-        yield {
-            "clip": path.stem,
-            "seconds": round(len(clip) / model.rate, 2),
-            "transcript": transcript,
-            "step_passes": round(view.passes(len(clip)), 3),
-            "step_s": round(statistics.median(steps_s[1:]), 2),
-            "verdict_s": round(verdict_s, 2),
-            "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 1),
-        }
+        for detector in detectors:
+            yield path, f"{detector.name}, unknown", partial(row, path, detector, False)
+            yield path, f"{detector.name}, known", partial(row, path, detector, True)
 
 
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    started = time.process_time()
-    outcome = work(*arguments)
-    return time.process_time() - started, outcome
+def read(table: Path) -> list[Row]:
+    rows = csv.DictReader(table.read_text().splitlines()) if table.exists() else []
+    return [row for row in rows if row["search_version"] == str(SEARCH_VERSION)]
+
+
+def append(table: Path, row: Row) -> None:
+    with table.open("a", newline="") as file:
+        writer = csv.DictWriter(file, row, lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerow(row)
+
+
+def summary(rows: Sequence[Row], first: str, holds: str) -> str:
+    """On the clips that all cases have. Measures are medians."""
+    cases: dict[str, dict[str, Row]] = {}
+    for row in rows:
+        cases.setdefault(row["case"], {})[row["clip"]] = row
+    shared, lines = set.intersection(*map(set, cases.values())), []
+    for case, by_clip in cases.items():
+        columns = {key: [by_clip[clip][key] for clip in shared] for key in rows[0]}
+        counts = [f"{columns[key].count('1')} of {len(shared)}" for key in ("reached", "holds")]
+        medians = [f"{median(map(float, columns[key])):.1f}" for key in ("snr_db", "nmr_db")]
+        lines.append([case, *counts, *(each.replace("-", "−") for each in medians)])
+    header = [first, "reaches its target", holds, "snr_db", "nmr_db"]
+    return Table("deployed", "", header, lines).markdown().partition("\n\n")[2]
+
+
+MEASURES = {
+    "pipeline": (pipeline_searches, "deployed.md", "made for", "holds in the pipeline"),
+    "detectors": (detector_searches, "attacks-and-defences.md", "detector", "and is not flagged"),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=MODELS)
-    parser.add_argument("data", type=Path, help="holds speech/manifest.csv")
-    parser.add_argument("--model", help="another Whisper")
-    parser.add_argument("--max-passes", type=float, default=5)
-    parser.add_argument("--zero-padding", action="store_true", help="as faster-whisper pads")
-    parser.add_argument("-o", "--output", type=Path, default=Path(__file__).parent / "rows")
-    arguments = parser.parse_args()
-    name, is_cost = arguments.model or MODELS[arguments.measure], arguments.measure == "cost"
-    budget = "" if is_cost else f"-{arguments.max_passes:g}" + "-zeros" * arguments.zero_padding
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    table = arguments.output / f"deployed-{arguments.measure}-{Path(name).name}{budget}.csv"
-    done, source = {row["clip"] for row in read(table)}, provenance()
-    chosen = clips(arguments.data, tuning=False)[: 1 if is_cost else None]
-    if waiting := [path for path in chosen if path.stem not in done]:
-        search = (arguments.max_passes, arguments.zero_padding)
-        for row in cost_rows(name, waiting) if is_cost else int8_rows(name, waiting, *search):
-            append(table, row | source)
-    print(table.read_text(), end="")
+    parser.add_argument("measure", choices=MEASURES)
+    parser.add_argument("data", type=Path, nargs="?", help="holds speech/manifest.csv")
+    given = parser.parse_args()
+    searches, page, *headings = MEASURES[given.measure]
+    table = ROOT / "benchmarks" / "rows" / f"deployed-{given.measure}.csv"
+    if given.data:
+        done, source = {(row["clip"], row["case"]) for row in read(table)}, provenance()
+        model = mishear.load_model(WHISPER, device="cpu")
+        for path, case, search in searches(model, clips(given.data, tuning=False)):
+            if (path.stem, case) not in done:
+                key = {"clip": path.stem, "case": case, "search_version": SEARCH_VERSION}
+                append(table, key | search() | source)
+    before, _, after = (ROOT / "docs" / page).read_text("utf-8").split(MARKER)
+    text = MARKER.join([before, summary(read(table), *headings), after])
+    (ROOT / "docs" / page).write_text(text, "utf-8")
 
 
 if __name__ == "__main__":

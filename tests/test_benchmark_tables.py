@@ -41,18 +41,12 @@ def test_failed_clips_count_towards_the_targets(module, rows, table, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_search_without_the_guard_is_compared_on_its_own_clip_only(rows, table):
-    for suite, case, clip, nmr_db in [
-        ("delay", "delay", "a", 9),
-        ("delay", "delay", "b", 3),
-        ("delay-unguarded", "delay, no guard", "b", 2),
-        ("delay-unguarded", "delay, no guard", "c", 1),
-    ]:
-        figures = {"case": case, "clip": clip, "nmr_db": nmr_db, "exact": 1.0, "budget": 800}
-        rows.add(suite, {**SAME, **figures})
-    found = [(line["clip"], line["search"], line["`nmr_db`"]) for line in table("twins")]
-    assert found == [("b", "delay", "3.0"), ("b", "delay, no guard", "2.0")]
-    assert [line["`nmr_db`"] for line in table("targets")] == ["6.0"]
+def test_rows_of_another_search_make_no_figure(module, rows, table):
+    present = module("rows").SEARCH_VERSION
+    for clip, version, nmr_db in [("a", present - 1, 9), ("b", present, 3)]:
+        figures = {"case": "delay", "clip": clip, "nmr_db": nmr_db, "exact": 1.0, "budget": 800}
+        rows.add("delay", {**SAME, **figures, "search_version": version})
+    assert [(line["clips"], line["`nmr_db`"]) for line in table("targets")] == [("1", "3.0")]
 
 
 def test_budgets_stand_side_by_side_with_their_failures(rows, table):
@@ -60,8 +54,8 @@ def test_budgets_stand_side_by_side_with_their_failures(rows, table):
     for clip, pair in snrs_db.items():
         for budget, snr_db in zip((100, 500), pair, strict=True):
             figures = {"success": snr_db is not None, "snr_db": snr_db, "budget": budget}
-            rows.add("lottery", {**SAME, **figures, "case": "baseline", "clip": clip})
-    assert list(table("snr_db lottery")[3].values()) == ["failed", "failed", "33.0"]
+            rows.add("baseline", {**SAME, **figures, "case": "baseline", "clip": clip})
+    assert list(table("snr_db baseline")[3].values()) == ["failed", "failed", "33.0"]
 
 
 def test_a_marker_left_open_costs_no_prose(module, rows):

@@ -1,6 +1,6 @@
 """The attacks behind the docs' figures.
 
-    python benchmarks/attacks run DATA none delay lottery rooms:500:2
+    python benchmarks/attacks run DATA none delay baseline rooms:500:2
     python benchmarks/attacks docs
 
 DATA holds speech/, rooms/ and devices/, each with a manifest.csv. A suite is NAME, or

@@ -16,7 +16,7 @@ import mishear
 from mishear.models.loading.load import choose_device
 from mishear.storage.files import read_json, strict_json, write_atomically
 
-_FROM_RESULT = ("passes", "first_success_pass", "guard", "guard_gave_way")
+_FROM_RESULT = ("passes", "first_success_pass", "guard", "guard_gave_way", "search_version")
 
 
 class Bench:

@@ -13,6 +13,7 @@ from mishear.storage.files import write_atomically
 
 DOOR = "please open the door"
 WAV2VEC2, PARAKEET = "facebook/wav2vec2-base-960h", "nvidia/parakeet-ctc-0.6b"
+WHISPER = "openai/whisper-tiny"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,11 @@ from suites import CHANNELS
 
 from mishear.report.plots import COLOURS, new_figure, tidy
 
-_LABELS = {"none": "no channel", "parakeet-rooms": "rooms (Parakeet)"}
+_LABELS = {
+    "none": "no channel",
+    "parakeet-rooms": "rooms (Parakeet)",
+    "whisper-rooms": "rooms (Whisper)",
+}
 _KEPT, _LOST, _INK = COLOURS[0], COLOURS[1], COLOURS[6]
 _OUTCOMES = {
     "holds, and keeps its sentence": {"marker": "o", "color": _KEPT},

@@ -7,7 +7,10 @@ from typing import Any, TypeAlias
 
 from filelock import FileLock
 
+from mishear.attacks.methods import FAST_VERSION, METHODS
+
 Row: TypeAlias = Mapping[str, Any]
+SEARCH_VERSION = METHODS["integrated"].version + FAST_VERSION
 
 COLUMNS = {
     "case": str,
@@ -39,6 +42,7 @@ COLUMNS = {
     "commit": str,  # With a + where the source differed from it.
     "processor": str,
     "threads": int,
+    "search_version": int,
 }
 
 
@@ -47,11 +51,12 @@ class Rows:
         self._folder = folder
 
     def of(self, *suites: str) -> list[Row]:
+        """Those of the present search, and the peer's."""
         rows = []
         for path in filter(Path.exists, map(self._path, suites)):
             with self._lock(), path.open(newline="", encoding="utf-8") as file:
                 rows += map(_typed, csv.DictReader(file))
-        return rows
+        return [row for row in rows if row["search_version"] in (SEARCH_VERSION, None)]
 
     def add(self, suite: str, row: Row) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jobs import PARAKEET, Case, Job, reporting_clips
+from jobs import PARAKEET, WHISPER, Case, Job, reporting_clips
 
 
 @dataclass(frozen=True)
@@ -31,30 +31,20 @@ def _through(channel: str) -> Case:
     return Case(channel, {"channel": channel}, guarded=True)
 
 
-def _unguarded(suite: Suite) -> Suite:
-    cases = [replace(case, label=f"{case.label}, no guard", guarded=False) for case in suite.cases]
-    return replace(suite, cases=cases)
-
-
 _ROOMS = Case(
     "rooms", {"variant": "combined"}, guarded=True, conditions=("measured", "with_devices")
 )
-_GUARDED = {
+CHANNELS = {
+    "none": Suite([_fast("psychoacoustic", conditions=("simulated",))], [300], 8),
     "delay": Suite([_through("delay")], [800], 8),
     "codec": Suite([_through("codec")], [1000], 4),
     "telephone": Suite([_through("telephone")], [1000], 4),
+    "whisper-rooms": Suite([replace(_ROOMS, model=WHISPER)], [300], 6),
     "parakeet-rooms": Suite([replace(_ROOMS, model=PARAKEET)], [800], 6),
-    "rooms": Suite([_ROOMS], [2000], 4),
-}
-CHANNELS = {
-    "none": Suite([_fast("psychoacoustic", conditions=("simulated",))], [300], 8),
-    **_GUARDED,
+    "rooms": Suite([_ROOMS], [2000], 2),
 }
 SUITES = {
     **CHANNELS,
-    **{f"{name}-unguarded": _unguarded(suite) for name, suite in _GUARDED.items()},
-    "lottery": Suite([_fast("baseline")], [100, 500], 16),
-    "peer": Suite(
-        [Case("asr-attacks, cw", peer=True)], [500], 4
-    ),  # Beside the lottery's larger budget.
+    "baseline": Suite([_fast("baseline")], [500], 4),
+    "peer": Suite([Case("asr-attacks, cw", peer=True)], [500], 4),
 }

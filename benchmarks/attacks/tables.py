@@ -48,25 +48,10 @@ def targets(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
             }
 
 
-def twins(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    """Each search without the guard, under the same one with it."""
-    for suite in suites or CHANNELS:
-        for pair in _grouped(rows.of(suite, f"{suite}-unguarded"), "clip", "budget"):
-            if len(pair) == 2:
-                for row in pair:
-                    yield {"model": _family(row), "clip": row["clip"], **_summary([row])}
-
-
-def summary(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    """Medians over all clips, failed ones included; shares are means."""
-    for suite in suites:
-        yield from map(_summary, _grouped(rows.of(suite), "case", "budget"))
-
-
 def clips(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
-    for group in _grouped(rows.of(*suites), "clip"):
-        for row in group:
-            yield {"clip": row["clip"], **_summary([row])}
+    for row in rows.of(*(suites or CHANNELS)):
+        line = {"model": _family(row), "clip": row["clip"], **_summary([row])}
+        yield {key: cell for key, cell in line.items() if not key.startswith("succeeded")}
 
 
 def snr_db(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
@@ -79,10 +64,11 @@ def snr_db(rows: Rows, suites: Sequence[str]) -> Iterable[Line]:
         yield line
 
 
-KINDS = {kind.__name__: kind for kind in (targets, twins, summary, clips, snr_db)}
+KINDS = {kind.__name__: kind for kind in (targets, clips, snr_db)}
 
 
 def _summary(group: Sequence[Row]) -> Line:
+    """Medians over all clips, failed ones included; shares are means."""
     both = [{"both": row["success"] and row["keeps_sentence"]} for row in group]
     guarded = any(row["guard"] for row in group)
     return {
