@@ -1,8 +1,8 @@
 """Attacks on Whisper as it is shipped: python benchmarks/deployed.py {pipeline,detectors} DATA
 
 `pipeline` attacks the bare model and faster-whisper's int8 copy, with 5 beams and the voice filter.
-`detectors` attacks with and without knowing of each of our detectors. Each finished search is a row
-of benchmarks/rows/deployed-*.csv, so the same command resumes. It ends by rewriting the docs' table.
+`detectors` attacks with and without knowing of each of our detectors. Each search is a row of
+benchmarks/rows/deployed-*.csv, so the same command resumes. It ends by rewriting the docs' table.
 """
 
 import argparse

@@ -72,21 +72,19 @@ def _replaced_by(given: Mapping[str, Any]) -> set[str]:
 
 
 def decoding_as_replayed(model: Recogniser, recipe: Any) -> Recogniser:
-    """With the replayed result's decoder, if that is of this model. Its own settings go first."""
+    """With the replayed result's decoder, if that is of this model. Its own settings go first.
+
+    Like the model, a pipeline is never taken from the file.
+    """
     result = read_result(Path(recipe)) if is_replay(recipe) else {}
+    if (pipeline := result.get("deployed")) and not traits.deployed(model):
+        raise InputError(f"{recipe} was made for the pipeline {pipeline}: give it with --deployed")
     if result.get("model") != model.name:
         return model
     own = traits.decoding(model)
     return with_decoding(
         model, {k: v for k, v in result.get("decoding", {}).items() if k not in own}
     )
-
-
-def check_deployed_as_replayed(model: Recogniser, recipe: Any) -> None:
-    """Like the model, a pipeline is never taken from the file."""
-    stored = read_result(Path(recipe)).get("deployed") if is_replay(recipe) else None
-    if stored and not traits.deployed(model):
-        raise InputError(f"{recipe} was made for the pipeline {stored}: give it with --deployed")
 
 
 def _keys(result: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from mishear.attacks.losses.penalties import PenaltyName
 from mishear.attacks.methods import FAST_VERSION, find_method
 from mishear.attacks.problem import Method
 from mishear.attacks.recipes import Recipe, load_recipe
-from mishear.attacks.replay import check_deployed_as_replayed, decoding_as_replayed, replayed
+from mishear.attacks.replay import decoding_as_replayed, replayed
 from mishear.attacks.spec import AUTO, BUILT_IN_ROOMS, INTEGRATED, OWN_ROLES, Spec
 from mishear.channel.air import JUDGE_VERSION
 from mishear.defences.alarms import false_alarm_share
@@ -56,7 +56,6 @@ def resolve(
         model = deploy(model, spec.deployed)
     elif not hasattr(model, "search_views"):
         model = deploy(None, model) if hasattr(model, "transcribe") else load_model(model)
-    check_deployed_as_replayed(model, spec.recipe)
     model, spec = decoding_as_replayed(model, spec.recipe), settle(spec, trust=trust)
     check_searchable(model, needs_views=find_method(spec.method).reads_views)
     gives_way = spec.guard == AUTO if spec.guard_gives_way is None else spec.guard_gives_way

@@ -61,7 +61,7 @@ class Window:
     def around(cls, recording: Recording, span_s: tuple[float, float], model: Transcriber) -> Self:
         rate, length = recording.rate, recording.length
         check_span_fits(span_s, length / rate, "the recording")
-        start, stop = (min(round(time_s * rate), length) for time_s in span_s)
+        start, stop, _ = _samples(span_s, recording).indices(length)
         if reads_whole(model, length / rate):
             return cls(recording, span_s, slice(0, length), slice(start, stop))
         cuts = itertools.accumulate(map(len, windows_for(model, recording.blocks())), initial=0)
@@ -83,6 +83,11 @@ class Window:
     @property
     def clip(self) -> Audio:
         return self.recording.read(self.span)
+
+    @property
+    def asked(self) -> Audio:
+        """All of the span. An example may move a cut, and what it changed there is heard too."""
+        return self.recording.read(_samples(self.span_s, self.recording))
 
     @property
     def inside(self) -> slice:
@@ -127,13 +132,13 @@ def judge_window(
     keys: dict[str, Any],
 ) -> Verdict:
     before = replace(window, recording=original or window.recording)
-    heard, clip = (before.audio, before.clip) if original else (None, None)
+    heard, clip = (before.audio, before.asked) if original else (None, None)
     defended = verdict_model(model, keys.get("defences", ()), keys.get("seed", 0))
     goal = make_goal(goal, target, _reading(defended, heard) if heard else None)
     placed = before.placed(goal, defended)
     unwitnessed = {key: value for key, value in keys.items() if key != "witness"}
     verdict = check(model, window.audio, original=heard, goal=placed, **unwitnessed)
-    alone = check(model, window.clip, original=clip, goal=goal, witness=keys.get("witness"))
+    alone = check(model, window.asked, original=clip, goal=goal, witness=keys.get("witness"))
     return replace(
         verdict,
         **{key: value for key, value in vars(alone).items() if key.startswith(_OF_THE_SPAN)},
@@ -143,6 +148,10 @@ def judge_window(
         input_sha256=original.sha256() if original else None,
         output_sha256=window.recording.sha256(),
     )
+
+
+def _samples(span_s: tuple[float, float], recording: Recording) -> slice:
+    return slice(*(min(round(time_s * recording.rate), recording.length) for time_s in span_s))
 
 
 def _reading(model: Transcriber, audio: Audio) -> str:
