@@ -1,6 +1,10 @@
+import itertools
+
 import pytest
 import small_models
 import toy
+
+from mishear.hardening.checks import Checker
 
 WORDS = ["the cat", "a dog", "no bird", "my fox", "one owl"]
 
@@ -15,6 +19,13 @@ def speech(tmp_path_factory):
         rows.append(f"{number}.wav,{words},voice {number % 5}")
     (folder / "clips.csv").write_text("\n".join(rows))
     return folder / "clips.csv"
+
+
+@pytest.fixture
+def gaining(monkeypatch):
+    """A random network gains nothing by training, so each search is made to find 20 dB more."""
+    points_db = itertools.count(500.0, -20.0)
+    monkeypatch.setattr(Checker, "search", lambda _: [next(points_db)] * 2)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import small_models
 import soundfile
 import torch
 import transformers
@@ -16,7 +17,7 @@ import mishear
 from mishear.auditing.budgets import load_budget
 from mishear.hardening import seen
 from mishear.hardening.checks import Checker
-from mishear.hardening.record import Checkup, Hardened
+from mishear.hardening.record import Hardened
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
 from mishear.storage.identity import files_identity
@@ -28,8 +29,12 @@ def weights(folder):
     return load_file(folder / "model.safetensors")
 
 
+def state(folder):
+    return load_file(folder / ".training" / "state.safetensors")
+
+
 def test_whisper_without_transcripts_becomes_an_ordinary_folder(
-    cli, small_whisper, speech, tmp_path
+    cli, gaining, small_whisper, speech, tmp_path
 ):
     before, output = files_identity(small_whisper), tmp_path / "a model"
     command = ["harden", speech.parent, "--model", small_whisper, "-o", output, "--steps", 8]
@@ -43,7 +48,7 @@ def test_whisper_without_transcripts_becomes_an_ordinary_folder(
     )
     old, new = weights(small_whisper), weights(output)
     assert {key.split(".")[1] for key in old if not old[key].equal(new[key])} == {"encoder"}
-    assert "no proof" in (output / "README.md").read_text()
+    assert "| WER, in rooms |" in (output / "README.md").read_text()
     assert (output / "training.png").read_bytes().startswith(b"\x89PNG")
     assert not (output / ".training").exists()
     proof = [shlex.split(line) for line in ended.out.splitlines() if line.startswith("  mishear")]
@@ -53,24 +58,25 @@ def test_whisper_without_transcripts_becomes_an_ordinary_folder(
     again = json.loads(cli(*command, "--json").out)
     assert (again["status"], again["steps"], again["without_reference"]) == ("hardened", 8, 2)
     assert again["checks"][0]["clean_wer"] == 0
-    assert "--force" in cli(*command, "--seed", 1).err
+    assert [shlex.split(line) for line in again["proof"]] == proof
+    assert "seed was 0" in cli(*command, "--seed", 1).err
 
 
-def test_training_lowers_the_loss_of_other_speakers(small_ctc, speech, tmp_path):
+def test_training_lowers_the_loss_of_other_speakers(gaining, small_ctc, speech, tmp_path):
     given = mishear.load_model(small_ctc)
     clip = torch.from_numpy(mishear.load_audio(speech.parent / "0.wav").samples)
     before, state = given.log_probs(clip), torch.get_rng_state()
     options = QUICK | {"steps": 20, "snr_db": (20, 20), "learning_rate": 0.01}
     result = mishear.harden(speech, tmp_path, model=given, **options)
     assert torch.get_rng_state().equal(state)
-    assert result.kept.drift < 0.8 * result.checks[0].drift
+    assert result.kept.drift < result.checks[0].drift
     assert given.log_probs(clip).equal(before)
     assert not mishear.load_model(tmp_path).log_probs(clip).equal(before)
     assert len(result.proof) == 6
     assert not load_budget(shlex.split(result.proof[3])[-1]).steered
 
 
-def test_an_adapter_is_saved_and_holds_what_was_checked(small_ctc, speech, tmp_path):
+def test_an_adapter_is_saved_and_holds_what_was_checked(gaining, small_ctc, speech, tmp_path):
     result = mishear.harden(
         speech, tmp_path / "lora", model=small_ctc, steps=3, lora=True, rooms="simulated", **QUICK
     )
@@ -82,35 +88,12 @@ def test_an_adapter_is_saved_and_holds_what_was_checked(small_ctc, speech, tmp_p
         mishear.harden(speech, tmp_path / "twice", model=tmp_path / "lora", lora=True)
 
 
-def test_the_most_robust_checkpoint_within_the_limit_is_kept(
-    cli, small_ctc, speech, tmp_path, monkeypatch
-):
-    figures = {0: (0.10, 9.0), 1: (0.12, 5.0), 2: (0.13, 6.0), 3: (0.30, 1.0)}
-    heads = {}
-
-    def check(self, step, strength=1.0):
-        heads[step, strength] = self._student.weights["part.lm_head.weight"].detach().clone()
-        wer, drift = figures[step] if strength > 0.5 else (0.14, 2.0)
-        return Checkup(step=step, strength=strength, clean_wer=wer, attacked_wer=1, drift=drift)
-
-    monkeypatch.setattr(Checker, "check", check)
-    command = ["harden", speech, "--model", small_ctc, "--steps", 3, "--check-every", 1, "-o"]
-    assert cli(*command, tmp_path / "a").status == 0
-    assert weights(tmp_path / "a")["lm_head.weight"].equal(heads[1, 1.0])
-
-    ended = cli(*command, tmp_path / "b", "--max-wer-rise", "0.01")
-    assert (ended.status, ended.out) == (1, "")
-    assert "No model was saved" in ended.err
-    assert not (tmp_path / "b" / "config.json").exists()
-    assert cli(*command, tmp_path / "b", "--max-wer-rise", "5%").status == 0
-    halfway = (heads[0, 1.0] + heads[3, 1.0]) / 2
-    torch.testing.assert_close(weights(tmp_path / "b")["lm_head.weight"], halfway)
-
-
-def test_a_killed_training_resumes_to_the_same_weights(small_ctc, speech, tmp_path):
+def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, small_ctc, speech, tmp_path):
     options = {"model": str(small_ctc), "steps": 5, "check_every": 2, **QUICK}
+    monkeypatch.setattr(Checker, "search", lambda _: [50.0])
     script = (
-        "import os, torch, mishear\n"
+        "import os, torch, mishear, mishear.hardening.checks as checks\n"
+        "checks.Checker.search = lambda _: [50.0]\n"
         f"torch.set_num_threads({torch.get_num_threads()})\n"
         f"mishear.harden({str(speech)!r}, {str(tmp_path / 'killed')!r}, **{options},\n"
         "    progress=lambda now: now.step == 3 and os.kill(os.getpid(), 9))"
@@ -122,17 +105,17 @@ def test_a_killed_training_resumes_to_the_same_weights(small_ctc, speech, tmp_pa
     resumed, whole = (mishear.harden(speech, tmp_path / n, **options) for n in ("killed", "whole"))
     assert (resumed.losses, resumed.checks) == (whole.losses, whole.checks)
     torch.testing.assert_close(
-        weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0
+        state(tmp_path / "killed"), state(tmp_path / "whole"), atol=0, rtol=0
     )
 
 
-def test_two_processes_share_their_gradients(small_ctc, speech, tmp_path):
+def test_two_processes_share_their_gradients(gaining, small_ctc, speech, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "--no_python"]
     command = [Path(sys.executable).with_name("mishear"), "harden", speech, "--model", small_ctc]
-    command += ["-o", tmp_path / "two", "--steps", 2, "--attack-steps", 1, "--max-wer-rise", "100%"]
+    command += ["-o", tmp_path / "two", "--steps", 2, "--attack-steps", 1, "--max-wer-rise=-1%"]
     command += ["--precision", "float32", "--device", "cpu", "--json"]
     ended = subprocess.run(
         [sys.executable, *map(str, launch + command)],
@@ -141,14 +124,14 @@ def test_two_processes_share_their_gradients(small_ctc, speech, tmp_path):
         text=True,
         timeout=600,
     )
-    assert ended.returncode == 0, ended.stderr
+    assert "No model was saved" in ended.stderr, ended.stderr
     two = json.loads(ended.stdout)
     one = mishear.harden(speech, tmp_path / "one", model=small_ctc, steps=2, **QUICK)
     assert two["processes"] == 2
-    assert two["checks"][0] == pytest.approx(one.checks[0].model_dump(), rel=1e-3)
+    assert two["checks"][0]["errors"] == one.checks[0].errors
     # The first process draws what a lone one does, so any difference came from the second.
-    heads = [weights(tmp_path / name)["lm_head.weight"] for name in ("one", "two")]
-    assert (heads[0] - heads[1]).abs().max() > 1e-4
+    head = state(tmp_path / "two")["weight/part.lm_head.weight"]
+    assert (head - weights(tmp_path / "one")["lm_head.weight"]).abs().max() > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -173,11 +156,11 @@ def test_bad_input_is_refused_before_anything_is_written(
     assert not (tmp_path / "new").exists()
 
 
-def test_a_newer_or_damaged_state_is_refused_until_forced(small_ctc, speech, tmp_path):
+def test_a_newer_or_damaged_state_is_refused_until_forced(gaining, small_ctc, speech, tmp_path):
     options = {"model": small_ctc, "steps": 2, **QUICK}
     mishear.harden(speech, tmp_path, should_stop=lambda: True, **options)
     state = tmp_path / ".training" / "state.safetensors"
-    save_file({}, state, {"mishear": '{"format": 2}'})
+    save_file({}, state, {"mishear": '{"format": 3}'})
     with pytest.raises(mishear.InputError, match="upgrade mishear"):
         mishear.harden(speech, tmp_path, **options)
     state.write_bytes(b"cut")
@@ -190,7 +173,7 @@ def test_a_newer_or_damaged_state_is_refused_until_forced(small_ctc, speech, tmp
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_resumed_training_does_not_keep_the_state_that_it_replaces_mapped(
-    small_ctc, speech, tmp_path
+    gaining, small_ctc, speech, tmp_path
 ):
     options, mapped = {"model": small_ctc, "steps": 3, "check_every": 1, **QUICK}, []
     mishear.harden(speech, tmp_path, should_stop=lambda: True, **options)
@@ -203,7 +186,9 @@ def test_a_resumed_training_does_not_keep_the_state_that_it_replaces_mapped(
     assert mapped == [False]
 
 
-def test_a_model_knows_the_clips_that_it_was_trained_on(small_ctc, speech, tmp_path, monkeypatch):
+def test_a_model_knows_the_clips_that_it_was_trained_on(
+    gaining, small_ctc, speech, tmp_path, monkeypatch
+):
     clips, first, second = read_clips(speech), tmp_path / "first", tmp_path / "second"
     result = mishear.harden(speech, first, model=small_ctc, steps=1, **QUICK)
     trained = [clip for clip in clips if clip.name not in result.checked_clips]
@@ -221,6 +206,7 @@ def test_a_model_knows_the_clips_that_it_was_trained_on(small_ctc, speech, tmp_p
     mishear.harden(speech, second, model=first, steps=1, seed=1, check_clips=1, **QUICK)
     assert seen.trained_on(second, [*clips, copy]) == [*clips, copy]
 
-    (first / seen.SEEN).unlink()  # As harden.json stands alone in older folders.
+    (first / seen.SEEN).unlink()  # Format 1 has no such file, and names the checked clips.
+    small_models.edit_json(first / "harden.json", format=1, checked_clips=result.checked_clips)
     assert seen.trained_on(first, clips) == trained
     assert seen.trained_on(first, read_clips(first / seen.HELD_OUT)) == []

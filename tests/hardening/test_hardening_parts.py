@@ -1,15 +1,19 @@
 import runpy
+import shutil
 from pathlib import Path
 
 import jiwer
 import pytest
+import soundfile
 import tiny_families
 import torch
 import transformers
 from safetensors.torch import load_file
+from small_models import END, NO_TIMESTAMPS, START
 
 import mishear
-from mishear.hardening.checks import pooled_error_rate
+from mishear.hardening.checks import word_errors
+from mishear.hardening.labels import mended
 from mishear.hardening.pieces import Piece
 from mishear.hardening.settings import TrainingSettings
 from mishear.hardening.split import DataSplit, split_data
@@ -41,8 +45,55 @@ def test_whisper_is_trained_through_what_its_stock_encoder_computes(small_whispe
     stock = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(small_whisper).eval()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(small_whisper)
     features = extractor(toy_clip.samples, sampling_rate=16_000, return_tensors="pt").input_features
-    heard = student.encoder([torch.from_numpy(toy_clip.samples)], True)
-    torch.testing.assert_close(heard, stock.model.encoder(features)[0], atol=2e-3, rtol=0)
+    clip, exact = torch.from_numpy(toy_clip.samples), stock.model.encoder(features)[0]
+    heard = student.encoder([clip], None)
+    torch.testing.assert_close(heard.values, exact, atol=2e-3, rtol=0)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(small_whisper)
+    said = tokenizer.encode(" a dog", add_special_tokens=False)
+    tokens = torch.tensor([[START, NO_TIMESTAMPS, *said, END]])
+    logits = stock(features, decoder_input_ids=tokens[:, :-1]).logits[0, 1:]
+    wanted = torch.nn.functional.cross_entropy(logits, tokens[0, 2:], reduction="sum")
+    loss = student.encoder.transcript_loss(heard, [" a dog"])
+    torch.testing.assert_close(loss, wanted, atol=0, rtol=1e-3)
+    read = stock.generate(features, max_new_tokens=20)[0]
+    assert student.encoder.read(heard)[0].startswith(tokenizer.decode(read, True))
+
+    sampled = student.encoder([clip], 0)
+    assert sampled.values.shape[1] < exact.shape[1] / 2
+    assert float(sampled.log_counts.exp().sum()) == pytest.approx(exact.shape[1])
+    assert (sampled.values - exact[:, : sampled.values.shape[1]])[:, :50].norm() < 0.1 * exact[
+        :, :50
+    ].norm()
+
+
+def test_a_ctc_model_is_trained_on_its_stock_loss(small_ctc, toy_clip):
+    stock = transformers.AutoModelForCTC.from_pretrained(small_ctc, ctc_loss_reduction="sum").eval()
+    stock.lm_head.bias.data[stock.config.pad_token_id] = 3.0  # As in a trained model.
+    processor = transformers.AutoProcessor.from_pretrained(small_ctc)
+    student = Student(mishear.load_model(stock, processor=processor), None, EXACT)
+    inputs = processor(toy_clip.samples, text="a dog", sampling_rate=16_000, return_tensors="pt")
+    heard = student.encoder([torch.from_numpy(toy_clip.samples)], None)
+    loss = student.encoder.transcript_loss(heard, ["a dog"])
+    torch.testing.assert_close(loss, stock(**inputs).loss, atol=0, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reading", "text", "label"),
+    [
+        (
+            " He saw the see, and left.",
+            "THEN HE SAW THE SEA AND LEFT IT",
+            " He saw the sea, and left.",
+        ),
+        ("HE SAW THE SEE AND LEFT", "he saw the sea and left", "HE SAW THE SEA AND LEFT"),
+        (" We met Mr. Lee at noon.", "WE MET MISTER LEE AT NOON", " We met Mr. Lee at noon."),
+        (" ing the sea and le", "SEEING THE SEA AND LEFT", " ing the sea and le"),
+        (" He saw the see.", None, " He saw the see."),
+    ],
+)
+def test_a_label_takes_the_texts_words_and_keeps_the_models_style(reading, text, label):
+    assert mended(reading, text) == label
 
 
 @pytest.mark.parametrize("family", ["parakeet-ctc", "wav2vec2-bert"])
@@ -51,12 +102,14 @@ def test_the_attack_beats_noise_on_models_that_read_features(family, toy_clip):
     processor = type("Processor", (), {"feature_extractor": extractor, "tokenizer": tokenizer})
     student = Student(mishear.load_model(network, processor=processor), None, EXACT)
     clip, generator = torch.from_numpy(toy_clip.samples), torch.Generator().manual_seed(0)
-    pieces, noise = [Piece(clip, 55.0, None, 0)], torch.randn(len(clip), generator=generator)
-    teacher = student.teacher_output(pieces, False)
+    pieces, noise = [Piece(clip, 55.0, None, 0, clip)], torch.randn(len(clip), generator=generator)
+    lesson = student.lesson(pieces, None)
     noisy = [clip + noise * clip.norm() / noise.norm() * 10 ** (-55 / 20)]
-    attacked = student.attacked(pieces, teacher, False, generator)
-    losses = [student.distillation_loss(pieces, each, teacher, False) for each in (attacked, noisy)]
-    assert losses[0] > 2 * losses[1] > 0
+    attacked = student.attacked(lesson, generator)
+    clean, *losses = (
+        student.losses(lesson, x, transcript=True)[1] for x in ([clip], attacked, noisy)
+    )
+    assert losses[0] - clean > 2 * abs(losses[1] - clean) > 0
 
 
 def test_whole_speakers_are_held_out_and_a_given_list_takes_its_speakers_along(speech, tmp_path):
@@ -74,17 +127,38 @@ def test_whole_speakers_are_held_out_and_a_given_list_takes_its_speakers_along(s
 def test_the_proofs_list_gives_the_held_out_audio(speech, tmp_path):
     path = speech.parent / "0.wav"
     clips = [Clip("a", path, "the cat", speaker="x"), Clip("b", path, span_s=(0.1, 0.3))]
-    DataSplit([], clips, "clips").write_held_out(tmp_path / "held.jsonl")
+    DataSplit([], clips, "clips", "").write_held_out(tmp_path / "held.jsonl")
     for clip, listed in zip(clips, read_clips(tmp_path / "held.jsonl"), strict=True):
         assert (listed.text, listed.speaker) == (clip.text, clip.speaker)
         assert listed.load().sha256() == clip.load().sha256()
 
 
-def test_errors_are_pooled_over_words_and_rambling_is_capped():
-    said, read = ["one two three four", "five"], ["one too three four", "nine"]
-    pairs = list(zip(said, read, strict=True))
-    assert pooled_error_rate(pairs, "basic") == pytest.approx(jiwer.wer(said, read))
-    assert pooled_error_rate([pairs[0], ("five", "no " * 50)], "basic") == pytest.approx(0.4)
+def test_a_copy_of_a_held_out_clip_is_not_trained_on(speech, tmp_path):
+    soundfile.write(
+        tmp_path / "x.flac", mishear.load_audio(speech.parent / "3.wav").pcm16(), 16_000
+    )
+    split = split_data(speech, tmp_path, 0, print)
+    assert {clip.name for clip in split.training} == {f"{n}.wav" for n in range(10) if n != 3}
+
+
+@pytest.mark.parametrize("layout", ["folders", "column"])
+def test_a_data_sets_own_splits_are_kept(speech, tmp_path, layout):
+    splits, rows = ["train"] * 5 + ["validation"] * 2 + ["test"] * 3, ["audio,split"]
+    for number, name in enumerate(splits):
+        place = tmp_path / (name if layout == "folders" else "all")
+        place.mkdir(exist_ok=True)
+        rows.append(f"{shutil.copy(speech.parent / f'{number}.wav', place)},{name}")
+    if layout == "column":
+        (tmp_path / "list.csv").write_text("\n".join(rows))
+    split = split_data(tmp_path / "list.csv" if layout == "column" else tmp_path, None, 0, print)
+    found = ([c.path.stem for c in side] for side in (split.training, split.held_out, split.test))
+    assert ["".join(sorted(side)) for side in found] == ["01234", "56", "789"]
+
+
+def test_errors_are_counted_in_words_and_rambling_is_capped():
+    said, read = "one two three four five", "one too three five"
+    assert word_errors(said, read, "basic") == 5 * jiwer.wer(said, read) == 2
+    assert word_errors("five", "no " * 50, "basic") == 1
 
 
 def test_a_long_training_keeps_few_losses_with_the_same_mean():

@@ -26,7 +26,7 @@ def register(app: typer.Typer) -> None:
 
 def harden(
     data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A data set of speech. It needs no transcripts.")
+        Path, typer.Argument(metavar="DATA", help="A data set of speech. Texts are optional.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="For the new model.")],
     model: Annotated[
@@ -37,7 +37,7 @@ def harden(
     ] = None,
     steps: Annotated[int | None, Option(help="How many steps to train.")] = None,
     max_wer_rise: Annotated[
-        str, Option(metavar="RATE", help="What the clean WER may rise by, as 3% or 0.03.")
+        str, Option(metavar="RATE", help="What each WER may rise by, as 3% or 0.03.")
     ] = "3%",
     held_out: Annotated[
         Path | None,
@@ -63,10 +63,13 @@ def harden(
         int | None, Option(help="Clips in each process's step.", show_default="2; 16 on a GPU")
     ] = None,
     check_every: Annotated[
-        int | None, Option(metavar="STEPS", help="Between checks.", show_default="200")
+        int | None, Option(metavar="STEPS", help="Between checks.", show_default="2000")
     ] = None,
     check_clips: Annotated[
-        int | None, Option(help="Held-out clips that a check reads.", show_default="24")
+        int | None, Option(help="Held-out clips that a check reads.", show_default="48")
+    ] = None,
+    search_clips: Annotated[
+        int | None, Option(help="Those of them that a fresh search attacks.", show_default="6")
     ] = None,
     normaliser: Annotated[
         Literal["basic", "english"],
@@ -83,7 +86,7 @@ def harden(
     force: options.Force = False,
     json: options.Json = False,
 ) -> None:
-    """Fine-tune a copy of a model against attacks, or resume doing so."""
+    """Fine-tune a copy of a model against attacks, and save it if it proves more robust."""
     given = locals() | {"max_wer_rise": _rate(max_wer_rise), "lora": lora or lora_rank is not None}
     from mishear.hardening import process_group, run
     from mishear.hardening.settings import TrainingSettings
@@ -134,24 +137,19 @@ def _conclude(result: "Hardened", folder: Path, *, quietly: bool) -> int:
     if result.status == "unfinished":
         note(f"Stopped at step {result.steps}. The same command, without --force, resumes.")
         return 130
-    original, kept = result.checks[0], result.kept
-    if kept is None:
-        least = min(check.clean_wer for check in result.checks[1:]) - original.clean_wer
-        note(
-            f"No model was saved: the clean WER of {original.clean_wer:.1%} rose by {least:.1%} or "
-            f"more at every checkpoint, and --max-wer-rise is {result.settings['max_wer_rise']:.1%}"
-            ". Run the command again with a wider limit, or with --force and a higher --snr."
-        )
+    from mishear.hardening.outcome import refusal, summary
+
+    if result.kept is None:
+        note(*refusal(result))
+        if any(folder.glob("*.safetensors")):
+            note(f"The model that was saved before is still there, in {folder}.")
         return 1
-    if kept.drift >= original.drift:
-        note("Warning: the model is no more robust than before. Train for longer.")
     if not quietly:
         say(
             f"Saved {folder}, after {result.steps} steps in {result.seconds / 60:.1f} minutes.",
-            f"Before, {original.describe()}",
-            f"Kept, {kept.describe()}",
+            *summary(result.checks[0], result.kept),
             "",
-            "The training's own attack proves nothing. These attack both models afresh:",
+            "These figures chose the checkpoint. For the proof, audit both models:",
             *(f"  {command}" for command in result.proof),
         )
     return 0

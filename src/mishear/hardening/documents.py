@@ -4,8 +4,10 @@ import json
 import shlex
 from pathlib import Path
 
+from mishear.hardening.checks import NOISE_SNR_DB
+from mishear.hardening.evidence import gain
 from mishear.hardening.folder import PLOT, ModelFolder
-from mishear.hardening.record import Hardened
+from mishear.hardening.record import CONDITIONS, Hardened
 from mishear.hardening.seen import HELD_OUT
 from mishear.hardening.split import DataSplit
 from mishear.report.plots import image_bytes, new_figure, tidy
@@ -31,35 +33,47 @@ which `mishear harden` trained for {record.steps:,} steps ({minutes:.1f} minutes
 It loads with {library} alone. The licence of the original applies, and so may that of the data. \
 `harden.json` holds every setting.
 
-| on held-out {record.held_out_by} | original | step {kept.step} |
+| on held-out {record.held_out_by} | original | {kept.label} |
 | --- | ---: | ---: |
-| Clean WER, {checked} clips | {first.clean_wer:.1%} | {kept.clean_wer:.1%} |
-| WER under the training's attack | {first.attacked_wer:.1%} | {kept.attacked_wer:.1%} |
-| Distillation loss under the training's attack | {first.drift:.3g} | {kept.drift:.3g} |
+{rates}
+
+The WERs are of {words:,} words. The noise is white, at an SNR of {noise_db:g} dB. \
+In a fresh search for the smallest change that makes half the words wrong, {gain}.
 
 ![The training's losses, and the checks on held-out clips]({plot})
 
 ## Limits
 
-These figures chose the checkpoint, and **are no proof of robustness**: that takes fresh attacks \
-on both models, with `mishear audit` and `mishear compare`. A louder change still works. Speech \
-unlike the training's may be read worse than before.
+These figures chose the checkpoint, and the search was short. \
+`mishear audit` and `mishear compare` on other clips give the proof. \
+A louder change still works. Speech unlike the training's may be \
+read worse than before.
 """
+_TRUE_GRADIENT = "true_gradient.toml"
 
 
 def model_card(record: Hardened) -> str:
-    lora, on_hub = record.settings["lora"], record.model_revision is not None
+    lora, first, kept = record.settings["lora"], record.checks[0], record.kept
+    assert kept
+    gained = gain(first, kept)
+    assert gained
+    rates = (
+        f"| WER, {words} | {first.wer(key):.1%} | {kept.wer(key):.1%} |"
+        for key, words in CONDITIONS.items()
+    )
     return _CARD.format(
         library="peft" if lora else "transformers",
-        base=f"base_model: {json.dumps(record.model)}\n" if on_hub else "",
+        base=f"base_model: {json.dumps(record.model)}\n" if record.model_revision else "",
         what="a LoRA adapter" if lora else "a fine-tuned copy",
-        model=json.dumps(record.model if on_hub else Path(record.model).name),
+        model=json.dumps(record.model),
         record=record,
         minutes=record.seconds / 60,
         snr_db=record.settings["snr_db"],
-        checked=len(record.checked_clips),
-        first=record.checks[0],
-        kept=record.kept,
+        kept=kept,
+        rates="\n".join(rates),
+        words=sum(kept.words),
+        noise_db=NOISE_SNR_DB,
+        gain=gained.describe(),
         plot=PLOT,
     )
 
@@ -71,38 +85,41 @@ def training_plot(record: Hardened) -> bytes:
     steps, attacked, clean = zip(*record.losses, strict=True)
     losses.plot(steps, attacked, linewidth=1, label="attacked")
     losses.plot(steps, clean, linewidth=1, label="clean")
-    checks = [check for check in record.checks if check.strength == 1]
-    steps = tuple(check.step for check in checks)
-    held_out.plot(steps, [check.drift for check in checks], "o-", label="attacked")
-    errors.plot(steps, [100 * check.attacked_wer for check in checks], "o-", label="attacked")
-    errors.plot(steps, [100 * check.clean_wer for check in checks], "o-", label="clean")
-    limit = 100 * (checks[0].clean_wer + record.settings["max_wer_rise"])
-    errors.axhline(limit, color="grey", linestyle=":", label="limit")
-    if kept := record.kept:
-        held_out.plot(kept.step, kept.drift, "k*", markersize=12, label="kept")
-        errors.plot(kept.step, 100 * kept.clean_wer, "k*", markersize=12)
-    titles = ("Distillation loss, training", "Distillation loss, held out", "WER (%), held out")
+    checks = [check for check in record.checks if check.errors]
+    full = [check for check in checks if check.strength == 1]
+    for key, words in CONDITIONS.items():
+        errors.plot([c.step for c in full], [100 * c.wer(key) for c in full], "o-", label=words)
+    points = [(c, point) for c in checks for point in c.breaking_snrs_db if point is not None]
+    for label, style, is_kept in (("a clip", "C0.", False), ("kept", "k*", True)):
+        shown = [(c.step, point) for c, point in points if (c == record.kept) == is_kept]
+        held_out.plot([x for x, _ in shown], [y for _, y in shown], style, label=label)
+    titles = ("Distillation loss, training", "Breaking point (dB), held out", "WER (%), held out")
     for axes, title in zip((losses, held_out, errors), titles, strict=True):
-        axes.set(title=title, xlabel="step", ylim=(0, None))
+        axes.set(title=title, xlabel="step")
         tidy(axes)
         axes.legend(frameon=False)
     return image_bytes(figure, "png", dpi=110)
 
 
-def write_proof(
-    record: Hardened, folder: ModelFolder, split: DataSplit, *, both_gradients: bool, trust: bool
+def write_proof(record: Hardened, folder: Path, split: DataSplit) -> None:
+    """The proof's commands, and the files that they name."""
+    proof = ModelFolder(folder).proof
+    proof.mkdir(exist_ok=True)
+    split.write_held_out(folder / HELD_OUT)
+    write_atomically(proof / _TRUE_GRADIENT, "format = 1\nsteered = false\n")
+    write_atomically(proof / "commands.txt", "".join(f"{line}\n" for line in record.proof))
+
+
+def proof_commands(
+    record: Hardened, folder: ModelFolder, *, both_gradients: bool, trust: bool
 ) -> list[str]:
-    """Write the files that the proof's commands name, and return those."""
-    folder.proof.mkdir(exist_ok=True)
-    clips, budget = folder.path / HELD_OUT, folder.proof / "true_gradient.toml"
-    split.write_held_out(clips)
+    clips, budget = folder.path / HELD_OUT, folder.proof / _TRUE_GRADIENT
     shared = ["--language", record.language] if record.language else []
     shared += ["--trust-model"] * trust
     if record.settings["normaliser"] != "basic":
         shared += ["--normaliser", record.settings["normaliser"]]
     budgets: dict[str, list[object]] = {"": []}
     if both_gradients:
-        write_atomically(budget, "format = 1\nsteered = false\n")
         budgets["-true-gradient"] = ["--budget", budget]
     revision = ["--revision", record.model_revision] if record.model_revision else []
     commands: list[list[object]] = []

@@ -30,6 +30,10 @@ class Piece:
     snr_db: float
     channel: Channel | None
     seed: int
+    dry: Tensor
+    """`clip` before any room: the transcript is read from this."""
+    text: str | None = None
+    """Of the whole recording, of which this may be a stretch."""
 
     def sent(self, clip: Tensor) -> Tensor:
         """The draw is the same at each call, so the clean and the attacked clip stay aligned."""
@@ -59,12 +63,12 @@ class PieceSource:
 
     def draw(self, most_samples: int, generator: Generator) -> Piece:
         """A stretch of one clip, at another speed and level: a small data set then goes further."""
-        audio = self._readable(generator)
+        audio, text = self._readable(generator)
         speed = _uniform(_SPEED, generator)
         length = min(len(audio.samples), int(most_samples * speed * audio.rate / self.rate))
         start = _index(len(audio.samples) - length + 1, generator)
         stretch = Audio(audio.samples[start : start + length], round(speed * audio.rate))
-        clip = torch.from_numpy(stretch.resampled(self.rate).samples)[:most_samples]
+        clip = dry = torch.from_numpy(stretch.resampled(self.rate).samples)[:most_samples]
         # Half go through no channel: the model must hold there too.
         channel = self.channel if _index(2, generator) else None
         if channel is None and _uniform((0, 1), generator) < _SHARE_IN_ROOMS:
@@ -72,17 +76,18 @@ class PieceSource:
         gain = 10 ** (_uniform(_GAIN_DB, generator) / 20)
         gain = min(gain, HIGHEST_SAMPLE / max(float(clip.abs().max()), 1e-9))
         snr_db = _uniform(self.snr_db, generator)
-        return Piece(gain * clip, snr_db, channel, _index(2**62, generator))
+        return Piece(gain * clip, snr_db, channel, _index(2**62, generator), gain * dry, text)
 
     def _as_if_recorded_in_a_room(self, clip: Tensor, generator: Generator) -> Tensor:
         """A model that is hardened on dry speech alone forgets how to hear any other."""
         return self._rooms(clip[None], generator)[0, : len(clip)]
 
-    def _readable(self, generator: Generator) -> Audio:
+    def _readable(self, generator: Generator) -> tuple[Audio, str | None]:
         """The census of a large data set does not decode its clips."""
         for _ in range(_MOST_DRAWS):
+            clip = self.clips[_index(len(self.clips), generator)]
             try:
-                return self.clips[_index(len(self.clips), generator)].load()
+                return clip.load(), clip.text
             except InputError as error:
                 say_once(f"Skipped: {error}")
         raise InputError(f"{_MOST_DRAWS} clips in a row could not be read: check the data set")

@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from mishear.inputs.settings import Settings
 from mishear.storage.files import check_format, read_json
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "harden.json"
+CONDITIONS = {"clean": "clean", "rooms": "in rooms", "noise": "in noise"}
 
 
 class Checkup(Settings):
-    """One set of weights, on held-out clips. It chooses a checkpoint, and proves nothing."""
+    """One set of weights, on held-out clips. Format 1 has only the first five keys."""
 
     step: int
     strength: float
@@ -19,28 +22,36 @@ class Checkup(Settings):
     clean_wer: float
     attacked_wer: float
     drift: float
-    """The distillation loss of attacked clips. Lower is more robust."""
+    """The distillation loss under the training's attack. It decides nothing."""
+    words: list[int] = Field(default_factory=list)
+    """Of each checked clip."""
+    errors: dict[str, list[int]] = Field(default_factory=dict)
+    """The same clips' word errors, in each of the conditions."""
+    breaking_snrs_db: list[float | None] = Field(default_factory=list)
+    """Of each searched clip; None where nothing is read. Weights that read worse get no search."""
+
+    def wer(self, condition: str) -> float:
+        return sum(self.errors[condition]) / sum(self.words)
+
+    @property
+    def label(self) -> str:
+        scaled = f", scaled to {self.strength:.0%}" if self.strength < 1 else ""
+        return f"step {self.step}{scaled}" if self.step else "the original"
 
     def describe(self) -> str:
-        scaled = f", scaled to {self.strength:.0%}" if self.strength < 1 else ""
-        return (
-            f"step {self.step}{scaled}: clean WER {self.clean_wer:.1%}; under the training's "
-            f"attack, WER {self.attacked_wer:.1%} and distillation loss {self.drift:.3g}"
-        )
+        rates = [f"{self.wer(key):.1%} {CONDITIONS[key]}" for key in self.errors]
+        return f"{self.label}: WER {', '.join(rates) or f'{self.clean_wer:.1%} clean'}"
 
 
 class TrainingHistory(Settings):
     steps: int = 0
     seconds: float = 0.0
     """Of the steps alone, without loading, checks or saving."""
-    losses: list[tuple[int, float, float]] = []  # noqa: RUF012 (pydantic copies it)
+    losses: list[tuple[int, float, float]] = Field(default_factory=list)
     """A step, and the mean loss of attacked and of clean audio in the steps up to it."""
-    checks: list[Checkup] = []  # noqa: RUF012
+    checks: list[Checkup] = Field(default_factory=list)
     """The first is of the model as it came."""
     kept: Checkup | None = None
-
-    def allows(self, check: Checkup, max_wer_rise: float) -> bool:
-        return check.clean_wer - self.checks[0].clean_wer <= max_wer_rise + 1e-9
 
 
 class Hardened(TrainingHistory):
@@ -60,9 +71,11 @@ class Hardened(TrainingHistory):
     without_reference: int
     """How many of those are held to the original model's own reading."""
     processes: int
-    files: list[str] = []  # noqa: RUF012
+    files: list[str] = Field(default_factory=list)
     """Those of the model."""
-    proof: list[str] = []  # noqa: RUF012
+    sha256: dict[str, str] = Field(default_factory=dict)
+    """Of the weights' files and the card, as they were saved."""
+    proof: list[str] = Field(default_factory=list)
     """Commands that attack both models afresh, and compare them."""
 
     @classmethod
@@ -71,3 +84,16 @@ class Hardened(TrainingHistory):
         stored = read_json(path)
         check_format(stored.get("format"), FORMAT, path)
         return cls.parse(stored, path)
+
+    def public(self) -> Self:
+        """As it is stored: it names no clip, and no path of the user's machine."""
+        named = {key: value for key in ("rooms", "channel") if (value := self.settings[key])}
+        private = {
+            "model": self.model if self.model_revision else _last_part(self.model),
+            "settings": self.settings | {key: _last_part(value) for key, value in named.items()},
+        }
+        return self.model_copy(update={**private, "checked_clips": [], "proof": []})
+
+
+def _last_part(name: str) -> str:
+    return Path(name).name

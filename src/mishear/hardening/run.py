@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +44,15 @@ def harden(
     """Fine-tune a copy of `model` against attacks on the clips of `data`, and save it in `folder`.
 
     The other keywords are the settings of docs/hardening.md: `minutes` or `steps`, `max_wer_rise`,
-    `lora`, `channel` and so on. The same call resumes, also after `should_stop()` was true. The
-    folder holds a model only if the result's `status` is "hardened".
+    `lora`, `channel` and so on. The same call resumes, also after `should_stop()` was true. A
+    model is saved only if the result's `status` is "hardened": it then reads held-out speech
+    nearly as well as the original, and a fresh search found it more robust.
     """
     if isinstance(settings.get("rooms"), os.PathLike):
         settings["rooms"] = os.fspath(settings["rooms"])
     asked, output = TrainingSettings.parse(settings, "hardening"), ModelFolder(Path(folder))
     _check_apart(model, output.path)
-    output.earlier()
+    output.check_usable(force)
     group = ProcessGroup(device)
     report = progress if progress and group.rank == 0 else lambda _: None
     split = split_data(data, held_out, asked.seed, lambda text: report(TrainingProgress(note=text)))
@@ -59,15 +61,15 @@ def harden(
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         student = Student(load_model(model, **loading), model, asked)  # type: ignore[arg-type]
         channel = training_channel(asked, student.rate)
-        checker = Checker(student, split.held_out, channel, asked, group)
+        checker = Checker(student, split.held_out, asked, group)
         source = PieceSource(split.training, student.rate, asked.snr_db, channel)
         training = Training(student, source, checker, asked, group, report)
-        checkpoints = Checkpoints(
-            output, _record(asked, student, split, checker, group), training, group
-        )
+        record = _record(asked, student, split, checker, group)
+        is_this = partial(_is_this_training, asked, student, split)
+        checkpoints = Checkpoints(output, record, is_this, training, group)
         with output.claimed() if group.rank == 0 else nullcontext():
-            if finished := checkpoints.begin(force):
-                return finished
+            if finished := checkpoints.begin(asked, force):
+                return checkpoints.with_proof(finished, student, trust)
             report(TrainingProgress(note=split.describe()))
             if not training.run(checkpoints.save, should_stop or (lambda: False)):
                 return checkpoints.record()
@@ -80,6 +82,24 @@ def _check_apart(model: object, folder: Path) -> None:
         raise InputError(f"{folder} is the model's own folder, or lies in it: choose another")
 
 
+def _identity(settings: TrainingSettings, student: Student, **facts: object) -> str:
+    decisive = settings.model_dump(mode="json", exclude={"channel", *MAY_CHANGE})
+    decisive |= {
+        "channel": part_identity(settings.channel),
+        "rooms": files_identity(settings.rooms),
+    }
+    return identity(model=student.identity, **decisive | facts)
+
+
+def _is_this_training(
+    settings: TrainingSettings, student: Student, split: DataSplit, earlier: Hardened
+) -> bool:
+    if earlier.format > 1:
+        return earlier.identity == _identity(settings, student, data=split.identity)
+    former = {"check_clips": earlier.settings["check_clips"], "search_clips": None}
+    return earlier.identity == _identity(settings, student, data=split.listed_identity, **former)
+
+
 def _record(
     settings: TrainingSettings,
     student: Student,
@@ -87,22 +107,17 @@ def _record(
     checker: Checker,
     group: ProcessGroup,
 ) -> Hardened:
-    plain = settings.model_dump(mode="json", exclude={"channel"})
-    decisive = {key: value for key, value in plain.items() if key not in MAY_CHANGE} | {
-        "channel": part_identity(settings.channel),
-        "rooms": files_identity(settings.rooms),
-    }
     effective = {
         "channel": settings.channel and part_name(settings.channel),
         "damped": student.damped,
         "learning_rate": student.learning_rate,
     }
     return Hardened(
-        identity=identity(model=student.identity, data=split.identity, **decisive),
+        identity=_identity(settings, student, data=split.identity),
         model=student.name,
         model_revision=student.revision,
         language=student.language,
-        settings=plain | effective,
+        settings=settings.model_dump(mode="json", exclude={"channel"}) | effective,
         training_clips=len(split.training),
         held_out_clips=len(split.held_out),
         held_out_by=split.by,

@@ -34,7 +34,8 @@ def trained_on(model: object, clips: Sequence[Clip]) -> list[Clip]:
         return [
             clip
             for clip in clips
-            if _name_hash(clip) in seen.names or (seen.samples and _hash(clip) in seen.samples)
+            if _name_hash(clip) in seen.names
+            or (seen.samples and samples_hash(clip) in seen.samples)
         ]
     return _not_held_out(folder, clips) if folder and (folder / FILE_NAME).exists() else []
 
@@ -44,7 +45,7 @@ def write_seen(folder: Path, clips: Sequence[Clip], base: str) -> None:
     earlier = _read(Path(base).expanduser()) or _Seen()
     samples, names = set(earlier.samples), set(earlier.names)
     if len(clips) <= MOST_DECODED:
-        samples.update(filter(None, map(_hash, clips)))
+        samples.update(filter(None, map(samples_hash, clips)))
     else:
         names.update(filter(None, map(_name_hash, clips)))
     stored = {"format": FORMAT, "samples": sorted(samples), "names": sorted(names)}
@@ -64,17 +65,18 @@ def _read(folder: Path) -> _Seen | None:
 
 
 def _not_held_out(folder: Path, clips: Sequence[Clip]) -> list[Clip]:
-    """harden.json names only the checked clips. A list with them all is the training's own."""
+    """Format 1 of harden.json names the checked clips. A list with them all is its own."""
     record = Hardened.read(folder)
     checked = set(record.checked_clips)
-    if len(clips) <= record.held_out_clips or not checked <= {clip.name for clip in clips}:
+    is_whole = checked and checked <= {clip.name for clip in clips}
+    if len(clips) <= record.held_out_clips or not is_whole:
         return []
     listing = folder / HELD_OUT
     held_out = set(map(_name_hash, read_clips(listing))) if listing.exists() else set()
     return [c for c in clips if c.name not in checked and _name_hash(c) not in held_out]
 
 
-def _hash(clip: Clip) -> str | None:
+def samples_hash(clip: Clip) -> str | None:
     """Of its samples, whatever file holds them. None if it cannot be read."""
     with suppress(InputError):
         return clip.load().sha256()[:16]

@@ -33,8 +33,9 @@ class TrainingSettings(Settings):
     lora_rank: int = Field(default=16, ge=1, le=1024)
     learning_rate: float | None = Field(default=None, gt=0)
     batch: int | None = Field(default=None, ge=1, le=4096)
-    check_every: int = Field(default=200, ge=1)
-    check_clips: int = Field(default=24, ge=1)
+    check_every: int = Field(default=2000, ge=1)
+    check_clips: int = Field(default=48, ge=1)
+    search_clips: int = Field(default=6, ge=1)
     normaliser: Normaliser = "basic"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     seed: int = 0

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import torch
+from safetensors.torch import load_file
 from torch import Generator, Tensor
 
 from mishear.errors import InputError, import_extra
 from mishear.hardening.inner import perturb
+from mishear.hardening.labels import mended
 from mishear.hardening.pieces import Piece
 from mishear.hardening.settings import TrainingSettings
 from mishear.inputs.parts import is_reference
@@ -20,13 +23,26 @@ from mishear.models.base import Recogniser, search_dtype
 from mishear.models.loading.hub import Location, quiet_transformers
 from mishear.models.loading.in_memory import copy_pretrained
 from mishear.models.loading.load import load_model
-from mishear.models.networks.trained_part import TrainedPart
+from mishear.models.loading.peft_adapters import BASE_PATH
+from mishear.models.networks.trained_part import Output, TrainedPart
 from mishear.seeds import derive_seed
+from mishear.storage.files import write_atomically
 from mishear.storage.identity import model_identity
 
 Weights: TypeAlias = Mapping[str, Tensor]
 _RATE_TIMES_WIDTH = 1e-4 * 384  # Tuned at a width of 384; a wider network takes smaller steps.
 _LORA_RATE_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Pieces, with what the teacher, which is the model before any training, makes of them."""
+
+    pieces: Sequence[Piece]
+    seed: int | None
+    """Of the trained part's approximation."""
+    output: Output
+    texts: Sequence[str]
 
 
 class Student:
@@ -41,14 +57,16 @@ class Student:
         self.name, self.revision, self.rate = model.name, model.revision, model.rate
         self.language: str | None = getattr(model, "language", None)
         self.max_samples, self.identity = model.max_samples, model_identity(model)
+        self.original: Recogniser = model
         self.has_damped_search = traits.has_damped_gradient(model)
         network, extractor, tokenizer = model.stock_parts
         self._processor = SimpleNamespace(feature_extractor=extractor, tokenizer=tokenizer)
-        own = copy_pretrained((network, self._processor))
+        own = replace(copy_pretrained((network, self._processor)), language=self.language)
         self._network = own.network.eval().requires_grad_(False)
         self.encoder = trained_part(own, search_dtype(settings.precision, own.network.device))
-        if settings.lora:
-            self._network = _with_lora(own.network, self.encoder, source, self.revision, settings)
+        self._base = _base(source, self.revision) if settings.lora else None
+        if self._base:
+            self._network = _with_lora(own.network, self.encoder, self._base, settings)
         else:
             self.encoder.unfreeze()
         self.weights = {name: w for name, w in self.encoder.named_parameters() if w.requires_grad}
@@ -59,27 +77,33 @@ class Student:
         usual = _RATE_TIMES_WIDTH / width * (_LORA_RATE_FACTOR if settings.lora else 1)
         self.learning_rate = settings.learning_rate or usual
 
-    def teacher_output(self, pieces: Sequence[Piece], whole: bool) -> Tensor:
-        """What the teacher, which is the model before any training, makes of the clean pieces."""
-        clips = [piece.sent(piece.clip) for piece in pieces]
-        with torch.no_grad():
-            return torch.func.functional_call(self.encoder, self.originals, (clips, whole))
+    @torch.no_grad()
+    def lesson(self, pieces: Sequence[Piece], seed: int | None) -> Lesson:
+        def teacher(clips: Sequence[Tensor]) -> Output:
+            return torch.func.functional_call(self.encoder, self.originals, (clips, seed))
 
-    def distillation_loss(
-        self, pieces: Sequence[Piece], clips: Sequence[Tensor], teacher: Tensor, whole: bool
-    ) -> Tensor:
-        """How far the output for `clips` lies from the teacher's, for a second of speech."""
-        sent = [piece.sent(clip) for piece, clip in zip(pieces, clips, strict=True)]
-        distance = self.encoder.distance(self.encoder(sent, whole), teacher).sum()
-        return distance * self.rate / sum(map(len, clips))
+        sent, dry = [each.sent(each.clip) for each in pieces], [each.dry for each in pieces]
+        output = teacher(sent)
+        readings = self.encoder.read(output if all(map(torch.equal, sent, dry)) else teacher(dry))
+        texts = [mended(read, piece.text) for read, piece in zip(readings, pieces, strict=True)]
+        return Lesson(pieces, seed, output, texts)
 
-    def attacked(
-        self, pieces: Sequence[Piece], teacher: Tensor, whole: bool, generator: Generator
-    ) -> list[Tensor]:
+    def losses(
+        self, lesson: Lesson, clips: Sequence[Tensor], *, transcript: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The distillation loss, and its sum with the transcript's, for a second of speech."""
+        encoder, seconds = self.encoder, sum(map(len, clips)) / self.rate
+        sent = [piece.sent(clip) for piece, clip in zip(lesson.pieces, clips, strict=True)]
+        heard = encoder(sent, lesson.seed)
+        distance = encoder.distance(heard, lesson.output)
+        written = encoder.transcript_loss(heard, lesson.texts) if transcript else 0.0
+        return distance / seconds, (distance + encoder.transcript_weight * written) / seconds
+
+    def attacked(self, lesson: Lesson, generator: Generator) -> list[Tensor]:
         return perturb(
-            lambda clips: self.distillation_loss(pieces, clips, teacher, whole),
-            [piece.clip for piece in pieces],
-            [piece.snr_db for piece in pieces],
+            lambda clips: self.losses(lesson, clips, transcript=True)[1],
+            [piece.clip for piece in lesson.pieces],
+            [piece.snr_db for piece in lesson.pieces],
             steps=self._attack_steps,
             rate=self.rate,
             damped=self.damped,
@@ -92,6 +116,17 @@ class Student:
     def restore(self, weights: Weights) -> None:
         for name, weight in self.weights.items():
             weight.detach().copy_(weights[name])
+
+    def restore_saved(self, folder: Path) -> None:
+        """Take the weights that `save` wrote."""
+        if self._base:
+            adapter = load_file(folder / "adapter_model.safetensors")
+            import_extra("peft", "harden", "--lora").set_peft_model_state_dict(
+                self._network, adapter
+            )
+        else:
+            saved: Any = load_model(folder, language=self.language, device="cpu")
+            self._network.load_state_dict(saved.stock_parts[0].state_dict())
 
     @contextmanager
     def scaled_back(self, strength: float) -> Iterator[None]:
@@ -114,22 +149,17 @@ class Student:
 
     def save(self, folder: Path) -> None:
         # Left to itself, peft asks the hub whether the base's vocabulary has changed.
-        options = {"save_embedding_layers": False} if hasattr(self._network, "peft_config") else {}
+        options = {"save_embedding_layers": False} if self._base else {}
         with quiet_transformers():
             self._network.save_pretrained(folder, **options)
             self._processor.feature_extractor.save_pretrained(folder)
             self._processor.tokenizer.save_pretrained(folder)
+        if self._base and self._base.is_folder:
+            (folder / BASE_PATH).parent.mkdir()
+            write_atomically(folder / BASE_PATH, os.fsencode(self._base.name))
 
 
-def _with_lora(
-    network: Any,
-    encoder: TrainedPart,
-    source: object,
-    revision: str | None,
-    settings: TrainingSettings,
-) -> Any:
-    """An adapter on each linear layer of the encoder, which stays a part of `network`."""
-    peft = import_extra("peft", "harden", "--lora")
+def _base(source: object, revision: str | None) -> Location:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if name and (folder := Path(name).expanduser()).is_dir():
         name = str(folder.resolve())
@@ -137,6 +167,14 @@ def _with_lora(
         raise InputError("an adapter must name its base: with --lora, give a folder or a hub name")
     if Location(name, revision).has("adapter_config.json"):
         raise InputError(f"{name} is an adapter itself: merge it first, or leave out --lora")
+    return Location(name, revision)
+
+
+def _with_lora(
+    network: Any, encoder: TrainedPart, base: Location, settings: TrainingSettings
+) -> Any:
+    """An adapter on each linear layer of the encoder, which stays a part of `network`."""
+    peft = import_extra("peft", "harden", "--lora")
     inside = {part for part in encoder.modules() if isinstance(part, torch.nn.Linear)}
     layers = [key for key, part in network.named_modules() if part in inside]
     rank = settings.lora_rank
@@ -145,5 +183,6 @@ def _with_lora(
         torch.default_generator.manual_seed(derive_seed(settings.seed, "adapter"))
         adapted = peft.get_peft_model(network, config).eval()
     stored = adapted.peft_config["default"]
-    stored.base_model_name_or_path, stored.revision = name, revision
+    stored.base_model_name_or_path = Path(base.name).name if base.is_folder else base.name
+    stored.revision = base.revision
     return adapted

@@ -1,18 +1,20 @@
-"""The loop: attack, step, now and then check, and keep the most robust weights that still read."""
+"""The loop: attack, step, now and then check, and keep what is shown to be most robust."""
 
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mishear.hardening.checks import Checker
+from mishear.hardening.evidence import gain, merit_db, reads_well, worst_rise
 from mishear.hardening.pieces import PieceSource
 from mishear.hardening.process_group import ProcessGroup
-from mishear.hardening.record import TrainingHistory
+from mishear.hardening.record import Checkup, TrainingHistory
 from mishear.hardening.settings import TrainingSettings
 from mishear.hardening.student import Student, Weights
 from mishear.models.base import NumericalFailure
@@ -54,29 +56,33 @@ class Training:
         self._optimiser = torch.optim.Adam(student.weights.values(), fused=True)
         self.history = TrainingHistory()
         self.kept: Weights = {}
+        self._began_at_step = 0
+        """No check is due there: the weights are the original's, or those that were saved."""
 
     def run(self, save: Callable[[], None], should_stop: Callable[[], bool]) -> bool:
         """Whether it came to its end."""
-        if not self.history.checks:
-            self._check()
+        self._check_original()
         saved_s = self.history.seconds
         while self._share_done < 1:
+            steps = self.history.steps
+            if steps > self._began_at_step and steps % self._settings.check_every == 0:
+                self._check()
+                save()
             stopping = self._step(should_stop)
             steps, seconds = self.history.steps, self.history.seconds
             self._progress(TrainingProgress(steps, min(1.0, self._share_done), seconds))
             last = self._share_done >= 1
-            due = steps % self._settings.check_every == 0 and not last
-            if due:
-                self._check()
-            if due or last or stopping or seconds - saved_s > _SAVE_EVERY_S:
+            if last or stopping or seconds - saved_s > _SAVE_EVERY_S:
                 save()
                 saved_s = seconds
             if stopping:
                 return False
         for strength in _STRENGTHS:  # If the last weights cost too much, less of them may not.
             with self._student.scaled_back(strength):
-                if self._check(strength):
-                    break
+                fits = self._check(strength)
+            save()
+            if fits:
+                break
         return True
 
     def state(self) -> dict[str, Tensor]:
@@ -88,18 +94,28 @@ class Training:
         return tensors
 
     def resume(self, history: TrainingHistory, tensors: Weights) -> None:
-        names, self.history = list(self._student.weights), history
+        names = list(self._student.weights)
         self._student.restore({name: tensors[f"weight/{name}"] for name in names})
         moments = {
             number: {key: tensors[f"{key}/{name}"] for key in ("step", "exp_avg", "exp_avg_sq")}
             for number, name in enumerate(names)
+            if f"step/{name}" in tensors
         }
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": moments})
-        if history.kept and history.allows(history.kept, self._settings.max_wer_rise):
-            self.kept = {name: tensors[f"kept/{name}"] for name in names}
-        else:
+        self._take_up(history, {name: tensors[f"kept/{name}"] for name in names if history.kept})
+
+    def go_on(self, history: TrainingHistory, folder: Path) -> None:
+        """From the model that a finished training saved. Adam's moments are gone."""
+        self._student.restore_saved(folder)
+        self._began_at_step = history.steps
+        self._take_up(history, self._snapshot())
+
+    def _take_up(self, history: TrainingHistory, kept: Weights) -> None:
+        self.history, self.kept = history, kept
+        if not self._merit_db(history.kept):  # The limit may be another.
             self._record(kept=None)
-        self._progress(TrainingProgress(note=f"Resuming at step {history.steps}"))
+            self.kept = {}
+        self._note(f"Resuming at step {history.steps}")
 
     @property
     def _share_done(self) -> float:
@@ -119,7 +135,8 @@ class Training:
                 "--learning-rate, or with --precision float32"
             )
         decay = (1 + math.cos(math.pi * self._share_done)) / 2
-        share = min(1.0, (step + 1) / _WARM_UP_STEPS) * max(decay, _LAST_RATE_SHARE)
+        taken = int(self._optimiser.state[next(iter(weights))].get("step", 0))
+        share = min(1.0, (taken + 1) / _WARM_UP_STEPS) * max(decay, _LAST_RATE_SHARE)
         self._optimiser.param_groups[0]["lr"] = share * self._student.learning_rate
         self._optimiser.step()
         self._optimiser.zero_grad()
@@ -142,26 +159,68 @@ class Training:
         samples = int(window if whole else min(window, _PIECE_S * student.rate))
         count = math.ceil(self._batch / 4) if whole else self._batch
         pieces = [self._source.draw(samples, generator) for _ in range(count)]
-        teacher = student.teacher_output(pieces, whole)
-        attacked = student.attacked(pieces, teacher, whole, generator)
-        losses = []
-        for clips, weight in ((attacked, 1.0), ([piece.clip for piece in pieces], _CLEAN_WEIGHT)):
-            loss = student.distillation_loss(pieces, clips, teacher, whole)
-            (weight * loss).backward()
-            losses.append(loss.item())
-        return losses
+        lesson = student.lesson(pieces, None if whole else pieces[0].seed)
+        attacked, loss = student.losses(
+            lesson, student.attacked(lesson, generator), transcript=True
+        )
+        loss.backward()
+        clean, _ = student.losses(lesson, [piece.clip for piece in pieces], transcript=False)
+        (_CLEAN_WEIGHT * clean).backward()
+        return [attacked.item(), clean.item()]
+
+    def _check_original(self) -> None:
+        """Format 1 read clean speech alone."""
+        checks = self.history.checks
+        if not (checks and checks[0].errors):
+            with self._student.scaled_back(0.0):
+                found = self._checker.check(0)
+            if checks:
+                attacked = checks[0].model_dump(include={"attacked_wer", "drift"})
+                found = found.model_copy(update=attacked)
+            self._record(checks=[found, *checks[1:]])
+            self._note(f"Held out, {found.describe()}")
 
     def _check(self, strength: float = 1.0) -> bool:
-        """Returns whether the clean WER is within its limit."""
-        found, kept = self._checker.check(self.history.steps, strength), self.history.kept
-        others = [c for c in self.history.checks if (c.step, c.strength) != (found.step, strength)]
-        self._record(checks=[*others, found])
-        allowed = self.history.allows(found, self._settings.max_wer_rise)
-        if found.step and allowed and (kept is None or found.drift < kept.drift):
+        """Returns whether the WERs are within their limit. Nothing is measured twice."""
+        at = (self.history.steps, strength)
+        found = next((c for c in self.history.checks if (c.step, c.strength) == at), None)
+        if found and not found.errors and self._share_done < 1:
+            return False
+        if not (found and found.errors):
+            found = self._stored(self._checker.check(*at))
+            rise = worst_rise(self.history.checks[0], found)
+            self._note(f"Held out, {found.describe()}; {rise.describe()}")
+        if not reads_well(self.history.checks[0], found, self._settings.max_wer_rise):
+            return False
+        if not self.history.checks[0].breaking_snrs_db:
+            with self._student.scaled_back(0.0):
+                self._searched(self.history.checks[0])
+        found = found if found.breaking_snrs_db else self._searched(found)
+        if self._merit_db(found) > self._merit_db(self.history.kept):
             self._record(kept=found)
-            self.kept = {name: weight.cpu() for name, weight in self._student.snapshot().items()}
-        self._progress(TrainingProgress(note=f"Held out, {found.describe()}"))
-        return allowed
+            self.kept = self._snapshot()
+        return True
+
+    def _searched(self, check: Checkup) -> Checkup:
+        self._note(f"Searching for the breaking points of {check.label}")
+        check = self._stored(check.model_copy(update={"breaking_snrs_db": self._checker.search()}))
+        if check.step and (gained := gain(self.history.checks[0], check)):
+            self._note(f"Held out, {check.label}: {gained.describe()}")
+        return check
+
+    def _stored(self, check: Checkup) -> Checkup:
+        checks = {(each.step, each.strength): each for each in (*self.history.checks, check)}
+        self._record(checks=list(checks.values()))
+        return check
+
+    def _merit_db(self, check: Checkup | None) -> float:
+        return merit_db(self.history.checks[0], check, self._settings.max_wer_rise)
+
+    def _snapshot(self) -> Weights:
+        return {name: weight.cpu() for name, weight in self._student.snapshot().items()}
+
+    def _note(self, text: str) -> None:
+        self._progress(TrainingProgress(note=text))
 
     def _record(self, **changes: Any) -> None:
         self.history = self.history.model_copy(update=changes)

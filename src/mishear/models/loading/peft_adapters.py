@@ -1,5 +1,6 @@
 """LoRA and its kin. They are merged into the weights, so that every search view sees them."""
 
+import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from mishear.models.loading.hub import Location
 from mishear.models.loading.weight_files import MODEL_WEIGHTS, weight_files
 from mishear.storage.files import read_json
 
+BASE_PATH = "proof/base.txt"
+"""`mishear harden` names a base folder without its path, and keeps that in this private file."""
 _WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 
@@ -60,6 +63,9 @@ class PeftFiles:
         if any(map(self.location.has, MODEL_WEIGHTS)):
             return self.location
         named = self.settings.get("base_model_name_or_path")
+        if self.location.is_folder and (file := self.location.file(BASE_PATH)):
+            path = Path(os.fsdecode(file.read_bytes()))
+            named = str(path) if path.name == named else named
         base = Location(str(named), self.settings.get("revision"))
         advice = "set base_model_name_or_path in its adapter_config.json"
         try:
