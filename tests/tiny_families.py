@@ -4,6 +4,8 @@ import tokenizers
 import torch
 import transformers
 
+from mishear.models.loading.extractors import GraniteSpeech5FeatureExtractor
+
 SENTENCES = ["Please open the door.", "please open the door", "all good books, I think"]
 LETTERS = "abcdefghijklmnopqrstuvwxyz'"
 CONFORMER = {
@@ -73,6 +75,16 @@ def wav2vec2_bert():
     return transformers.Wav2Vec2BertForCTC(config), extractor, tokenizer
 
 
+def granite_ctc():
+    tokenizer = subword_tokenizer()
+    size = {"vocab_size": len(tokenizer)}
+    encoder = CONFORMER | size | {"num_hidden_layers": 4, "context_size": 8}
+    config = transformers.GraniteSpeech5CTCConfig(
+        encoder_config=encoder, pad_token_id=tokenizer.pad_token_id, **size
+    )
+    return transformers.GraniteSpeech5ForCTC(config), GraniteSpeech5FeatureExtractor(), tokenizer
+
+
 def moonshine():
     tokenizer = subword_tokenizer(transformers.TokenizersBackend, bos_token="<s>", eos_token="</s>")
     config = transformers.MoonshineConfig(
@@ -99,8 +111,16 @@ FAMILIES = {
     "parakeet-tdt": lambda: _transducer("TDT"),
     "parakeet-rnnt": lambda: _transducer("RNNT"),
     "wav2vec2-bert": wav2vec2_bert,
+    "granite-ctc": granite_ctc,
     "moonshine": moonshine,
 }
+
+
+def let_the_audio_matter(network):
+    """With transformers' first weights, it hardly does."""
+    for part in network.modules():
+        if isinstance(part, torch.nn.Conv2d):
+            torch.nn.init.normal_(part.weight, std=0.5)
 
 
 def parts(family):
@@ -108,7 +128,5 @@ def parts(family):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         network, extractor, tokenizer = FAMILIES[family]()
-        for part in network.modules():
-            if isinstance(part, torch.nn.Conv2d):  # Or the audio would hardly matter.
-                torch.nn.init.normal_(part.weight, std=0.5)
+        let_the_audio_matter(network)
     return network.eval(), extractor, tokenizer

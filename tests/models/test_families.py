@@ -12,6 +12,7 @@ from mishear.models import traits
 from mishear.models.base import NumericalFailure, SearchOptions
 from mishear.models.check import check_model
 from mishear.models.decoding.settings import with_decoding
+from mishear.models.families.ctc.front_ends import FRONT_ENDS
 from mishear.models.families.table import adapt
 from mishear.models.loading.pretrained import Pretrained
 from mishear.models.networks import front_ends
@@ -33,7 +34,7 @@ def model_of(family):
 def stock_reading(family, clip, **settings):
     network, extractor, tokenizer = parts(family)
     inputs = extractor(clip.numpy(), sampling_rate=16_000, return_tensors="pt")
-    if family == "wav2vec2-bert":
+    if family in ("wav2vec2-bert", "granite-ctc"):
         tokens = network(**inputs).logits.argmax(-1)
     else:
         tokens = network.generate(**inputs, **settings)
@@ -53,6 +54,7 @@ def loss_and_gradient(model, options):
 def test_the_verdict_and_the_search_read_what_the_stock_decoder_does(family):
     model = model_of(family)
     view = model.search_views(SearchOptions("float32"))[0]
+    view = view.by_word() if family == "moonshine" else view  # The other is teacher-forced.
     for clip in (SPEECH, SPEECH[:10_300], SPEECH[:10_460].flip(0)):
         expected = stock_reading(family, clip)
         assert expected
@@ -132,21 +134,28 @@ def test_targets_that_cannot_be_written_are_refused(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "steps"), [("parakeet-ctc", 16), ("parakeet-tdt", 16), ("moonshine", 40)]
+    ("family", "target", "steps"),
+    [
+        ("parakeet-ctc", "a", 16),
+        ("parakeet-tdt", "a", 16),
+        ("granite-ctc", "openx", 16),  # A random network can write little.
+        ("moonshine", "a", 40),
+    ],
 )
-def test_an_attack_makes_the_stock_decoder_write_its_target(family, steps):
-    clip = SPEECH[:5000]
-    result = mishear.attack(model_of(family), (clip, 16_000), "a", variant="baseline", steps=steps)
+def test_an_attack_makes_the_stock_decoder_write_its_target(family, target, steps):
+    clip, keys = SPEECH[:5000], {"variant": "baseline", "steps": steps, "witness": None}
+    result = mishear.attack(model_of(family), (clip, 16_000), target, **keys)
     assert result.success
-    assert stock_reading(family, torch.from_numpy(result.audio.samples)) == "a"
-    assert stock_reading(family, clip) != "a"
+    assert stock_reading(family, torch.from_numpy(result.audio.samples)) == target
+    assert stock_reading(family, clip) != target
 
 
-def test_an_encoder_decoders_loss_is_its_own_with_the_end_token():
+def test_an_encoder_decoders_loss_is_its_own_with_the_end_token(monkeypatch):
+    monkeypatch.setattr("mishear.models.decoding.forced._MOST_ROUNDS", 1)
     network, _, tokenizer = parts("moonshine")
     model = model_of("moonshine")
     target = model.encode_target("please open the door", len(SPEECH))
-    assert tokenizer.decode(target) == "Please open the door.</s>"
+    assert tokenizer.decode(target).lower().replace(".", "") == "please open the door</s>"
     network.config.pad_token_id = tokenizer.pad_token_id
     mean = network(SPEECH[None], labels=torch.tensor([target])).loss
     (loss,) = model.search_views(SearchOptions("float32"))[0]([SPEECH], [target]).losses
@@ -160,7 +169,7 @@ def test_an_encoder_decoders_beams_are_used_recorded_and_charged():
     assert beams.transcribe(SPEECH) != greedy.transcribe(SPEECH)
     assert (greedy.decoding, beams.decoding) == ({"num_beams": 1}, {"num_beams": 4})
     assert beams.transcribe_passes == 4 * greedy.transcribe_passes
-    view = beams.search_views(SearchOptions("float32"))[0]
+    view = beams.search_views(SearchOptions("float32"))[-1]
     assert view([SPEECH], [(5, 6, 2)]).transcripts == [beams.transcribe(SPEECH)]
 
 
@@ -177,7 +186,7 @@ def test_an_encoder_decoders_beams_are_used_recorded_and_charged():
 @pytest.mark.parametrize("samples", [7999, 8160])
 def test_a_front_end_is_its_extractor_with_a_gradient_in_silence(extractor, samples):
     clip = torch.cat([torch.zeros(2000), SPEECH])[:samples].requires_grad_()
-    ours = front_ends.checked_front_end(extractor, "mine")(clip[None])
+    ours = front_ends.checked_front_end(extractor, "mine", FRONT_ENDS)(clip[None])
     stock = front_ends.stock_inputs(extractor, clip, clip.device)
     torch.testing.assert_close(ours, stock, atol=2e-3, rtol=0, check_dtype=False)
     features = ours[extractor.model_input_names[0]]
@@ -200,9 +209,9 @@ def test_bfloat16_products_are_the_same_without_onednn(monkeypatch):
 
 def test_a_front_end_that_is_not_the_models_is_refused():
     with pytest.raises(InputError, match="WhisperFeatureExtractor, which mishear cannot"):
-        front_ends.checked_front_end(transformers.WhisperFeatureExtractor(), "mine")
+        front_ends.checked_front_end(transformers.WhisperFeatureExtractor(), "mine", FRONT_ENDS)
     changed = transformers.ParakeetFeatureExtractor()
     plain = changed._torch_extract_fbank_features
     changed._torch_extract_fbank_features = lambda *given: plain(*given).clamp(min=-9)
     with pytest.raises(InputError, match="input_features mishear does not reproduce"):
-        front_ends.checked_front_end(changed, "mine")
+        front_ends.checked_front_end(changed, "mine", FRONT_ENDS)

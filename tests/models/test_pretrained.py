@@ -168,7 +168,7 @@ def test_an_adapter_is_applied(folder, tmp_path, beside):
 
 def test_an_adapter_brings_the_head_that_its_base_lacks(tmp_path):
     base = save_wav2vec2(tmp_path, "Wav2Vec2ForPreTraining", vocab_size=32)
-    assert "not a speech recogniser" in refusal(base)
+    assert "no trained CTC head" in refusal(base)
     network = transformers.Wav2Vec2ForCTC.from_pretrained(base, vocab_size=len(toy.VOCABULARY))
     tuned = peft.get_peft_model(network, lora(modules_to_save=["lm_head"]))
     tuned.save_pretrained(tmp_path / "lora", save_embedding_layers=False)

@@ -38,11 +38,14 @@ class Vocabulary:
         return cls(tuple(texts), tokenizer=source)
 
     def read(self, ids: Sequence[int]) -> str:
-        """Each token counts: repeats are not merged."""
+        return normalise(self.written(ids))
+
+    def written(self, ids: Sequence[int]) -> str:
+        """With case and punctuation. Each token counts: repeats are not merged."""
         if not self._has_subword_tokenizer:
-            return normalise("".join(self.tokens[each] for each in ids).replace(WORD_START, " "))
-        shown = [each for each in ids if self.tokens[each]]
-        return normalise(self.tokenizer.backend_tokenizer.decode(shown, skip_special_tokens=True))
+            return "".join(self.tokens[each] for each in ids).replace(WORD_START, " ")
+        plain = getattr(self.tokenizer, "backend_tokenizer", self.tokenizer)
+        return plain.decode([each for each in ids if self.tokens[each]], skip_special_tokens=True)
 
     def spell(self, text: str) -> tuple[int, ...]:
         """In lower case, or in capitals for a model that has only those."""
@@ -69,7 +72,8 @@ class Vocabulary:
 
     @property
     def _has_subword_tokenizer(self) -> bool:
-        return hasattr(self.tokenizer, "backend_tokenizer")
+        is_mistrals = type(self.tokenizer).__name__ == "MistralCommonBackend"
+        return is_mistrals or hasattr(self.tokenizer, "backend_tokenizer")
 
     def _longest_matches(self, written: str) -> tuple[int, ...]:
         ids = {token: index for index, token in enumerate(self.tokens)}

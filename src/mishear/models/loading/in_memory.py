@@ -8,7 +8,7 @@ import torch
 
 from mishear.errors import InputError
 from mishear.models.loading.peft_adapters import merged
-from mishear.models.loading.pretrained import Pretrained
+from mishear.models.loading.pretrained import Pretrained, plain_settings
 
 
 def is_in_memory(source: Any) -> bool:
@@ -36,13 +36,30 @@ def copy_pretrained(source: Any) -> Pretrained:
         raise InputError(f"{name} is quantised or offloaded: load all its weights as floats")
     with warnings.catch_warnings(action="ignore"):  # peft's, of layers that are merged already.
         network = merged(copy.deepcopy(given).float())
-    if _is_pipeline(source) and network.can_generate():  # A pipeline has defaults of its own.
-        network.generation_config = copy.deepcopy(source.generation_config)
-    extractor, tokenizer = copy.deepcopy((processor.feature_extractor, processor.tokenizer))
+    if _is_pipeline(source) and network.can_generate():
+        network.generation_config = _generation_config(source)
+    extractor, tokenizer = copy.deepcopy((_extractor(processor), processor.tokenizer))
     # No revision: its weights may have been trained since they were loaded.
-    return Pretrained(
-        network, extractor, tokenizer, name, language=getattr(tokenizer, "target_lang", None)
-    )
+    language = getattr(tokenizer, "target_lang", None)
+    processing = plain_settings(getattr(processor, "__dict__", {}))
+    return Pretrained(network, extractor, tokenizer, name, None, language, processing)
+
+
+def _generation_config(pipeline: Any) -> Any:
+    """The model's, with the pipeline's own defaults and the settings that it was made with."""
+    if hasattr(pipeline, "generation_config"):  # Until transformers 5.27.
+        return copy.deepcopy(pipeline.generation_config)
+    given = pipeline._prepare_generate_kwargs({})
+    config = copy.deepcopy(pipeline.model.generation_config)
+    if whole := given.pop("generation_config", None):
+        given = whole.to_diff_dict() | given
+    vars(config).update(given)
+    return config
+
+
+def _extractor(processor: object) -> Any:
+    found = (getattr(processor, name, None) for name in ("feature_extractor", "audio_processor"))
+    return next((each for each in found if each is not None), None)
 
 
 def _is_network(thing: object) -> bool:
@@ -52,7 +69,7 @@ def _is_network(thing: object) -> bool:
 
 
 def _is_processor(thing: object) -> bool:
-    parts = (getattr(thing, name, None) for name in ("feature_extractor", "tokenizer"))
+    parts = _extractor(thing), getattr(thing, "tokenizer", None)
     return all(part is not None for part in parts) and not hasattr(thing, "transcribe")
 
 

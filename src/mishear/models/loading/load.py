@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import torch
 
-from mishear.errors import InputError, first_line
+from mishear.errors import InputError, first_line, import_extra
 from mishear.inputs.parts import import_object, is_reference, users_code
 from mishear.models import traits
 from mishear.models.base import Recogniser, Transcriber
 from mishear.models.decoding.settings import with_decoding
 from mishear.models.ensemble import Ensemble
-from mishear.models.families.table import adapt, find_family
+from mishear.models.families.table import Family, adapt, find_by_model_type, find_family
 from mishear.models.families.whisper.ctranslate2 import CTranslate2Whisper
 from mishear.models.loading.hub import Location, quiet_transformers
 from mishear.models.loading.in_memory import copy_pretrained, is_in_memory
@@ -42,10 +42,10 @@ def load_model(
     """Load a hub name, a folder or "package.module:factory"; a list gives an ensemble.
 
     A `Recogniser` is returned as it is; None or an empty list stands for the default model. A
-    transformers model in memory comes with its `processor`, and is copied. `language` is what
-    Whisper and MMS write, and chooses any model's guard and witness. `device` is CUDA when present.
-    `decode` holds the decoder's settings, such as num_beams. Without `trust`, no file of the model
-    is run or unpickled.
+    transformers model in memory comes with its `processor`, and is copied. `language` is what a
+    multilingual model writes, and chooses any model's guard and witness. `device` is CUDA when
+    present. `decode` holds the decoder's settings, such as num_beams. Without `trust`, no file of
+    the model is run or unpickled.
     """
     loader = _Loader(revision, language, None if device is None else choose_device(device), trust)
     return with_decoding(_searchable(loader.load(source, processor)), decode)
@@ -61,7 +61,11 @@ def load_transcriber(
     decode: Mapping[str, Any] | None = None,
     processor: Any = None,
 ) -> Transcriber:
-    """As `load_model`, and also what only judges: a CTranslate2 folder, or any `Transcriber`."""
+    """As `load_model`, and also what only judges.
+
+    That is a CTranslate2 folder, whatever else transformers' speech pipeline runs, or any
+    `Transcriber`.
+    """
     loader = _Loader(revision, language, None if device is None else choose_device(device), trust)
     return with_decoding(loader.load(source, processor), decode)
 
@@ -137,9 +141,7 @@ class _Loader:
         architectures = [str(each) for each in config.get("architectures") or []]
         found = find_family([*architectures, adapter.architecture if adapter else ""])
         if found and "speechbrain_interface" not in config:
-            return self._adapted(
-                load_pretrained(base, adapter, found[1], language=self.language, trust=self.trust)
-            )
+            return self._pretrained(base, adapter, *found)
         if hyperparams := location.file("hyperparams.yaml"):
             from mishear.models.families.speechbrain.load import load_speechbrain
 
@@ -154,13 +156,26 @@ class _Loader:
                 f"found no model in {location.name!r}{at}, neither a config.json nor a "
                 "hyperparams.yaml: check the name, or give the folder that holds the weights"
             )
+        if found := find_by_model_type(str(config.get("model_type"))):
+            return self._pretrained(base, adapter, *found)
         kind = ", ".join(architectures) or config.get("model_type", "of an unknown kind")
         raise InputError(
             f"{base.name} ({kind}) is not a speech recogniser that mishear knows: give one of "
             "the families in docs/models.md, or wrap it and give package.module:factory"
         )
 
-    def _adapted(self, loaded: Pretrained) -> Recogniser:
+    def _pretrained(
+        self, base: Location, adapter: PeftFiles | None, family: Family, auto_class: str
+    ) -> Transcriber:
+        if family.extra:
+            import_extra(*family.extra, base.name)
+        prompted = family.processor_class is not None
+        parts = load_pretrained(
+            base, adapter, auto_class, prompted=prompted, language=self.language, trust=self.trust
+        )
+        return self._adapted(parts)
+
+    def _adapted(self, loaded: Pretrained) -> Transcriber:
         loaded.network.requires_grad_(False).eval().to(self.device)
         return adapt(replace(loaded, language=loaded.language or code_of(self.language)))
 
@@ -196,8 +211,9 @@ def _note_as_new(model: Transcriber) -> None:
 def _searchable(model: Transcriber) -> Recogniser:
     if isinstance(model, Recogniser):
         return model
+    why = getattr(model, "why_only_judge", None) or _lacking(model)
     raise InputError(
-        f"{traits.name(model)} can only judge, since {_lacking(model)}: search on a model with "
+        f"{traits.name(model)} can only judge, since {why}: search on a model with "
         "gradients, and give this one to `mishear check` or as --witness"
     )
 

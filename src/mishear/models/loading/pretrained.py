@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -12,8 +12,16 @@ from mishear.errors import InputError
 from mishear.models.loading.hub import Location
 from mishear.models.loading.peft_adapters import PeftFiles
 from mishear.models.loading.weight_files import MODEL_WEIGHTS, is_pickle, lacking, weight_files
+from mishear.storage.files import read_json
 
-_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "sentencepiece.bpe.model")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "vocab.json",
+    "tokenizer.model",
+    "sentencepiece.bpe.model",
+    "spm_char.model",
+    "tekken.json",
+)
 _EXTRACTOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # Or transformers asks a bot on the hub to convert pickled weights, in the user's name.
 _NO_CONVERSION = {"DISABLE_SAFETENSORS_CONVERSION": "1"}
@@ -30,9 +38,11 @@ class Pretrained:
     revision: str | None = None
     language: str | None = None
     """The one that was asked for; of MMS, the one whose weights it holds."""
+    processing: Mapping[str, Any] = field(default_factory=dict)
+    """The plain settings of its processor, such as the chat template."""
 
     def __post_init__(self) -> None:
-        written = getattr(self.network.config, "vocab_size", 0)
+        written = getattr(self.network.config.get_text_config(decoder=True), "vocab_size", 0)
         if 2 * len(self.tokenizer) < written:  # Some tokenizers leave out timestamps or padding.
             raise InputError(
                 f"{self.name} writes {written} tokens, and its tokenizer knows "
@@ -45,6 +55,7 @@ def load_pretrained(
     adapter: PeftFiles | None,
     auto_class: str,
     *,
+    prompted: bool,
     language: str | None,
     trust: bool,
 ) -> Pretrained:
@@ -54,7 +65,7 @@ def load_pretrained(
     places = [adapter.location, base] if adapter else [base]
     extractor_at = _holder(places, _EXTRACTOR_FILES, "feature extractor")
     tokenizer_at = _holder(places, _TOKENIZER_FILES, "tokenizer")
-    extractor = _read(transformers.AutoFeatureExtractor, extractor_at, trust)
+    extractor = _read(_extractor_class(extractor_at), extractor_at, trust)
     config = _read(transformers.AutoConfig, base, trust)
     tokenizer = _read(transformers.AutoTokenizer, tokenizer_at, trust, config=config)
     network, commit = _network(getattr(transformers, auto_class), base, config, adapter, trust)
@@ -63,7 +74,37 @@ def load_pretrained(
     chosen = _choose_language(network, tokenizer, base, language, trust)
     if adapter:
         network, commit = adapter.merged_into(network), adapter.commit
-    return Pretrained(network, extractor, tokenizer, places[0].name, commit, chosen)
+    processing = _processing(places) if prompted else {}
+    return Pretrained(network, extractor, tokenizer, places[0].name, commit, chosen, processing)
+
+
+def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if isinstance(value, str | int | float)}
+
+
+def _extractor_class(location: Location) -> Any:
+    from transformers import AutoFeatureExtractor, FeatureExtractionMixin
+    from transformers.utils import is_torchaudio_available
+
+    from mishear.models.loading.extractors import WITHOUT_TORCHAUDIO
+
+    if is_torchaudio_available():
+        return AutoFeatureExtractor
+    settings, _ = FeatureExtractionMixin.get_feature_extractor_dict(
+        location.name, revision=location.revision or "main"
+    )
+    return WITHOUT_TORCHAUDIO.get(settings.get("feature_extractor_type", ""), AutoFeatureExtractor)
+
+
+def _processing(places: Sequence[Location]) -> dict[str, Any]:
+    """Not by the processor's own loader, which would also load any model that its file names."""
+    settings: dict[str, Any] = {}
+    for place in reversed(places):
+        for path in filter(None, map(place.file, ("processor_config.json", "chat_template.json"))):
+            settings |= plain_settings(read_json(path))
+        if template := place.file("chat_template.jinja"):
+            settings["chat_template"] = template.read_text(encoding="utf-8")
+    return settings
 
 
 def _holder(places: Sequence[Location], filenames: Sequence[str], what: str) -> Location:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
 
 import torch
@@ -12,11 +12,10 @@ from mishear.models.arithmetic import exact_arithmetic
 from mishear.models.base import evaluating, require_finite
 from mishear.models.loading.hub import quiet_transformers
 from mishear.models.loading.pretrained import Pretrained
-from mishear.models.networks.front_ends import Inputs, checked_front_end, stock_inputs
+from mishear.models.networks.front_ends import Inputs, Twin, checked_front_end, stock_inputs
 from mishear.models.networks.search_copy import search_copy
 from mishear.models.weights import weights_digest
-
-_WAV2VEC2_KIN = ("wav2vec2", "hubert", "wavlm", "data2vec", "unispeech", "sew")
+from mishear.storage.digests import content_digest
 
 
 class PretrainedModel:
@@ -24,14 +23,21 @@ class PretrainedModel:
 
     architectures: ClassVar[Mapping[str, str]]
     """How the names of its classes end, each with the class of transformers that loads it."""
+    processor_class: ClassVar[str | None] = None
+    """The processor of transformers that writes its prompt, if it needs one."""
+    extra: ClassVar[tuple[str, str] | None] = None
+    """A module that it needs, and the extra of mishear that brings it."""
 
     def __init__(self, parts: Pretrained) -> None:
         self._parts, self.stock = parts, parts.network
         self.name, self.revision, self.language = parts.name, parts.revision, parts.language
         self.rate: int = parts.extractor.sampling_rate
         self.device: torch.device = parts.network.device
-        kind = parts.network.config.model_type
-        self.family = "wav2vec2" if kind.startswith(_WAV2VEC2_KIN) else kind.partition("_")[0]
+
+    @property
+    def family(self) -> str:
+        """No default guard or witness is of the same."""
+        return self.stock.config.model_type.partition("_")[0]
 
     @property
     def stock_parts(self) -> tuple[Any, Any, Any]:
@@ -40,29 +46,39 @@ class PretrainedModel:
 
     @property
     def weights_sha256(self) -> str:
-        return weights_digest(self._parts, *self.stock_parts)
+        digest = weights_digest(self._parts, *self.stock_parts)
+        return content_digest([digest, self._parts.processing]) if self.processor_class else digest
+
+    @contextmanager
+    def judging(self, head: torch.nn.Module | None = None) -> Iterator[None]:
+        """`head` is the part that gives the logits, which must be numbers."""
+        with ExitStack() as hooks, exact_arithmetic(self.device), evaluating(self.stock):
+            if head is not None:
+                hooks.enter_context(head.register_forward_hook(self._check_logits))
+            yield
+
+    def _check_logits(self, _: object, __: object, output: Any) -> None:
+        require_finite(getattr(output, "logits", output), self.name)
 
 
 class NetworkModel(PretrainedModel):
     """One that is searched through its own modules, behind a twin of its feature extractor."""
 
+    front_ends: ClassVar[Mapping[str, Twin]] = {}
+    """By the name of the extractor's class. One that passes on the waveform needs none."""
     damped = True
     max_samples: int | None = None
 
     def __init__(self, parts: Pretrained) -> None:
         PretrainedModel.__init__(self, parts)
-        self.front_end = checked_front_end(parts.extractor, parts.name)
+        twins = self.front_ends
+        self.front_end = checked_front_end(parts.extractor, parts.name, twins, self.stock_features)
         self._copies: dict[torch.dtype, Any] = {}
 
     def for_search(self, dtype: torch.dtype) -> Any:
         if dtype not in self._copies:
             self._copies[dtype] = search_copy(self.stock, dtype)
         return self._copies[dtype]
-
-    @contextmanager
-    def judging(self) -> Iterator[None]:
-        with exact_arithmetic(self.device), evaluating(self.stock):
-            yield
 
     def valid_frames(self, inputs: Inputs) -> int | None:
         """How many of the encoder's frames the stock decoder reads; None for all of them."""
@@ -72,16 +88,20 @@ class NetworkModel(PretrainedModel):
 
     def generate(self, clip: Tensor, head: torch.nn.Module, **settings: Any) -> list[int]:
         """The stock decoder's tokens. `head` is the part that gives its logits."""
-        watched = head.register_forward_hook(lambda _, __, out: require_finite(out, self.name))
-        with watched, self.judging():
+        with self.judging(head):
             return generated_tokens(self.stock, **self.stock_inputs(clip), **settings)
 
     def stock_inputs(self, clip: Tensor) -> Inputs:
+        """All that the stock network is given for a clip."""
+        return self.stock_features(clip)
+
+    def stock_features(self, clip: Tensor) -> Inputs:
+        """What the front end must reproduce."""
         return stock_inputs(self._parts.extractor, clip, self.device)
 
 
 def generated_tokens(module: Any, **arguments: Any) -> list[int]:
-    """What `generate` writes for one clip, its start token first."""
+    """What `generate` writes for one clip, after its start token or its prompt."""
     with quiet_transformers(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*default `max_length`")  # A transducer sets its own.
         output = module.generate(**arguments, do_sample=False)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mishear.models.base import SearchOptions
 from mishear.models.damping import Damper
+from mishear.models.families.ctc.front_ends import FRONT_ENDS
 from mishear.models.families.ctc.model import ClipLogits, CtcModel
 from mishear.models.families.ctc.trained_part import CtcNetwork
 from mishear.models.families.ctc.wav2vec2_tuned import (
@@ -25,11 +26,13 @@ from mishear.models.sample_speech import sample_speech
 from mishear.models.vocabulary import Vocabulary
 from mishear.ragged import sent
 
+_WAV2VEC2_KIN = ("wav2vec2", "hubert", "wavlm", "data2vec", "unispeech", "sew")
 _LARGE_SIZE = 24 * 1024  # The layers and width of a large wav2vec2.
 
 
 class HuggingFaceCtc(NetworkModel, CtcModel):
     architectures: ClassVar = {"ForCTC": "AutoModelForCTC"}
+    front_ends = FRONT_ENDS
     trained_part = CtcNetwork
 
     def __init__(self, parts: Pretrained) -> None:
@@ -45,6 +48,11 @@ class HuggingFaceCtc(NetworkModel, CtcModel):
             revision=self.revision,
             device=self.device,
         )
+
+    @property
+    def family(self) -> str:
+        is_kin = self.stock.config.model_type.startswith(_WAV2VEC2_KIN)
+        return "wav2vec2" if is_kin else super().family
 
     def _batch_samples(self) -> int:
         config = getattr(self.stock.config, "encoder_config", self.stock.config)

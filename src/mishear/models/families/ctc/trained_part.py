@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mishear.models.families.ctc.front_ends import FRONT_ENDS
 from mishear.models.loading.pretrained import Pretrained
 from mishear.models.networks.front_ends import checked_front_end
 from mishear.models.networks.trained_part import Output, TrainedPart
@@ -24,7 +25,7 @@ class CtcNetwork(TrainedPart):
 
     def __init__(self, model: Pretrained, dtype: torch.dtype) -> None:
         super().__init__(model.network, model.network.device, dtype)
-        self._front_end = checked_front_end(model.extractor, model.name)
+        self._front_end = checked_front_end(model.extractor, model.name, FRONT_ENDS)
         self._least_samples = round(_LEAST_S * model.extractor.sampling_rate)
         self._vocabulary = Vocabulary.of(model.tokenizer, size=model.network.config.vocab_size)
         with torch.no_grad():  # No file says which token is the blank, but it is the likeliest.

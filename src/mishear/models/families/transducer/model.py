@@ -23,6 +23,7 @@ from mishear.models.decoding.view import ClipView
 from mishear.models.decoding.words import Tokens, Wording
 from mishear.models.families.transducer.heads import Heads
 from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.front_ends import nemo_bands
 from mishear.models.networks.masked import encode_masked
 from mishear.models.networks.network import NetworkModel
 from mishear.models.vocabulary import Vocabulary
@@ -34,6 +35,7 @@ class Transducer(NetworkModel):
         "ParakeetForTDT": "AutoModelForTDT",
         "ParakeetForRNNT": "AutoModelForRNNT",
     }
+    front_ends: ClassVar = {"ParakeetFeatureExtractor": nemo_bands}
     transcribe_passes = FORWARD_PASSES
 
     def __init__(self, parts: Pretrained) -> None:

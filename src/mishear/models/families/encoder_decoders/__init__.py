@@ -1,0 +1,1 @@
+"""Encoders with a decoder that attends to them. `model.py` adapts them all."""

@@ -1,0 +1,1 @@
+"""Audio encoders in front of a causal language model. `model.py` adapts them all."""
