@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mishear.models.base import batch_samples_for
+from mishear.models.families.whisper.attention import attend_with_kept
 from mishear.models.networks.search_copy import search_copy
 from mishear.ragged import Ragged, sent
 
@@ -78,7 +79,9 @@ class WhisperNetwork:
     def padding_of(self, clips: Sequence[Tensor]) -> list[Memory]:
         """The memories of the encoder's layers, then those that the decoder's layers read."""
         with torch.no_grad():
-            return [whole for (whole,) in self.encode(clips)]
+            memories = [whole for (whole,) in self.encode(clips)]
+        # With the frames side by side in memory, products with them are quicker.
+        return [(keys.mT.contiguous().mT, values.mT.contiguous().mT) for keys, values in memories]
 
     def encode(self, clips: Sequence[Tensor], padding: Padding | None = None) -> list[Heard]:
         """What each layer that attends to the audio reads, in the order of `padding_of`."""
@@ -156,7 +159,7 @@ class WhisperNetwork:
             queries, keys, values = (each.to(self.dtype) for each in (queries, *parts[0]))
             mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=causal)
         else:
-            mixed = _attend_in_parts(queries, *parts)
+            mixed = attend_with_kept(queries, *parts)
         return attention.out_proj(mixed.float().transpose(1, 2).flatten(2))
 
 
@@ -202,14 +205,6 @@ def _splice(fresh: Memory, kept: Memory, computed: Tensor) -> Heard:
         new.where(computed, old[:, :frames]) for new, old in zip(fresh, kept, strict=True)
     )
     return (keys, values), (kept[0][:, frames:], kept[1][:, frames:])
-
-
-def _attend_in_parts(queries: Tensor, fresh: Memory, kept: Memory) -> Tensor:
-    """Fused attention would spend most of a step on gradients for the kept keys and values."""
-    queries = queries / math.sqrt(queries.shape[-1])
-    scores = [queries @ keys.mT for keys, _ in (fresh, kept)]
-    weights = torch.cat(scores, -1).softmax(-1).split([each.shape[-1] for each in scores], -1)
-    return weights[0] @ fresh[1] + weights[1] @ kept[1]
 
 
 def _feed_forward(layer: Any, hidden: Tensor) -> Tensor:
