@@ -9,6 +9,7 @@ import on_a_device
 import pytest
 import small_models
 import tiny_families
+import tiny_prompted
 import torch
 import toy
 
@@ -63,9 +64,12 @@ def test_batch_mates_change_nothing_beyond_rounding(toy_model, name):
 
 @pytest.mark.parametrize("device", ["standin", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_whole_attacks_on_a_device_follow_those_on_the_cpu(tmp_path, device):
-    for name in ("whisper", "wav2vec2", "parakeet-ctc", "parakeet-tdt"):
+    for name in ("whisper", "wav2vec2", "parakeet-ctc", "parakeet-tdt", "granite-ctc"):
         (tmp_path / name).mkdir()
         for part in tiny_families.parts(name) if name in tiny_families.FAMILIES else ():
+            part.save_pretrained(tmp_path / name)
+    for name in ("qwen3", "canary"):
+        for part in tiny_prompted.parts(name):
             part.save_pretrained(tmp_path / name)
     small_models.edit_json(
         small_models.save_whisper(tmp_path / "whisper") / "generation_config.json", max_length=12

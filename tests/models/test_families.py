@@ -63,6 +63,14 @@ def test_the_verdict_and_the_search_read_what_the_stock_decoder_does(family):
 
 
 @each_family
+def test_clips_of_unequal_length_share_a_batch_and_nothing_else(family):
+    model, clips = model_of(family), [SPEECH, SPEECH[:7700], SPEECH[:5150], SPEECH[:4900]]
+    view, target = model.search_views(SearchOptions("float32"))[0], model.encode_target("a", 4900)
+    alone = torch.cat([view([clip], [target]).losses for clip in clips])
+    torch.testing.assert_close(view(clips, [target] * 4).losses, alone, rtol=1e-3, atol=0)
+
+
+@each_family
 def test_the_adapter_check_passes(family):
     findings = check_model(model_of(family), (SPEECH, 16_000))
     # A random network does not split its gibberish as its tokenizer would, which "decoder" needs.

@@ -62,6 +62,15 @@ def test_it_judges_as_the_pipeline_reads_and_is_not_searched(maker, why, tmp_pat
         mishear.load_model(tmp_path)
 
 
+def test_it_is_a_witness_and_a_deployed_pipeline(toy_model, tmp_path):
+    pipeline = made(lasr)
+    pipeline.save_pretrained(tmp_path)
+    keys = {"steps": 2, "guard": None, "witness": str(tmp_path), "deployed": str(tmp_path)}
+    result = mishear.attack(toy_model, (SPEECH, 16_000), "go", **keys)
+    expected = normalise(pipeline(result.audio.samples)["text"])
+    assert result.transcript == result.witness_transcript == expected
+
+
 def test_its_beams_can_be_set():
     pipeline = made(speech_to_text)
     one, four = (mishear.load_transcriber(pipeline, decode={"num_beams": n}) for n in (1, 4))
@@ -69,11 +78,14 @@ def test_its_beams_can_be_set():
     assert four.transcribe(SPEECH) != one.transcribe(SPEECH)
 
 
-@pytest.mark.parametrize("settings", [{}, {"num_beams": 2}])
-def test_a_pipeline_in_memory_keeps_its_own_beams(settings):
+@pytest.mark.parametrize(
+    ("settings", "beams"),
+    [({}, 5), ({"num_beams": 2}, 2), ({"generate_kwargs": {"num_beams": 3}}, 3)],
+)
+def test_a_pipeline_in_memory_keeps_its_own_beams(settings, beams):
     pipeline = made(speech_to_text, **settings)
     model = mishear.load_transcriber(pipeline)
-    assert model.decoding["num_beams"] == settings.get("num_beams", 5)
+    assert model.decoding["num_beams"] == beams
     assert model.transcribe(SPEECH) == normalise(pipeline(SPEECH.numpy())["text"])
 
 

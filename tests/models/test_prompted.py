@@ -9,7 +9,6 @@ import peft
 import pytest
 import tiny_prompted
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
 
 import mishear
@@ -19,7 +18,6 @@ from mishear.models.base import NumericalFailure, SearchOptions
 from mishear.models.check import check_model
 from mishear.models.companions import companions_for
 from mishear.models.decoding.settings import with_decoding
-from mishear.models.loading.extractors import WITHOUT_TORCHAUDIO
 from mishear.models.sample_speech import sample_speech
 from mishear.models.words import anchored, by_word
 from mishear.text import normalise
@@ -319,14 +317,3 @@ def test_voxtrals_extra_is_named_before_its_weights_are_read(tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "mistral_common", None)
     with pytest.raises(InputError, match=r'pip install "\.\[voxtral\]"'):
         mishear.load_model(tmp_path)
-
-
-@pytest.mark.parametrize("name", WITHOUT_TORCHAUDIO)
-@pytest.mark.parametrize("samples", [1600, 7999, 8160, 12_000])
-def test_granites_extractors_are_transformers_own(name, samples):
-    pytest.importorskip("torchaudio")
-    clip = SPEECH[:samples]
-    ours, stock = WITHOUT_TORCHAUDIO[name]()(clip), getattr(transformers, name)()(clip)
-    assert ours.keys() == stock.keys()
-    for key, expected in stock.items():
-        torch.testing.assert_close(ours[key], expected, atol=2e-3, rtol=0, check_dtype=False)

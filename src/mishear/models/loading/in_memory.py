@@ -47,9 +47,7 @@ def copy_pretrained(source: Any) -> Pretrained:
 
 def _generation_config(pipeline: Any) -> Any:
     """The model's, with the pipeline's own defaults and the settings that it was made with."""
-    if hasattr(pipeline, "generation_config"):  # Until transformers 5.27.
-        return copy.deepcopy(pipeline.generation_config)
-    given = pipeline._prepare_generate_kwargs({})
+    given = pipeline._prepare_generate_kwargs(plain_settings(pipeline._forward_params))
     config = copy.deepcopy(pipeline.model.generation_config)
     if whole := given.pop("generation_config", None):
         given = whole.to_diff_dict() | given

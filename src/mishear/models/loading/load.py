@@ -214,7 +214,7 @@ def _searchable(model: Transcriber) -> Recogniser:
     why = getattr(model, "why_only_judge", None) or _lacking(model)
     raise InputError(
         f"{traits.name(model)} can only judge, since {why}: search on a model with "
-        "gradients, and give this one to `mishear check` or as --witness"
+        "gradients, and give this one to `mishear check`, or as --witness or --deployed"
     )
 
 
