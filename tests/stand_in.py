@@ -98,11 +98,21 @@ class Factories(TorchDispatchMode):
 
 def by_way_of_the_cpu(make):
     """For the functions that fill a device's memory behind the dispatcher."""
-    return lambda data, dtype=None, device=None, **more: make(data, dtype=dtype, **more).to(device)
+
+    def made(data, dtype=None, device=None, **more):
+        if isinstance(data, list):
+            data = [each.item() if isinstance(each, OnDevice) else each for each in data]
+        return make(data, dtype=dtype, **more).to(device)
+
+    return made
 
 
 @contextmanager
 def stand_in():
+    # torch lists its factories at the first use. Were ours listed, transformers would load models
+    # with their buffers unfilled.
+    with torch.device("meta"):
+        torch.empty(0)
     makers = {name: by_way_of_the_cpu(getattr(torch, name)) for name in ("tensor", "as_tensor")}
     with patch.multiple(torch, **makers), Factories():
         yield DEVICE

@@ -188,7 +188,7 @@ _FOLDERS = []  # Voxtral's tokenizer is saved by copying its file.
 
 def _controlled_tokenizer():
     tokenizer = subword_tokenizer(transformers.TokenizersBackend, bos_token="<s>", eos_token="</s>")
-    tokenizer.add_tokens(CONTROLS.split(), special_tokens=True)
+    tokenizer.add_tokens(CONTROLS, special_tokens=True)
     start = tokenizer.convert_tokens_to_ids("<|startofcontext|>")
     ids = {"vocab_size": len(tokenizer), "pad_token_id": 3, "bos_token_id": 1, "eos_token_id": 2}
     return tokenizer, ids, {"decoder_start_token_id": start, "tie_word_embeddings": False}

@@ -57,6 +57,7 @@ _UNFORCED_RULES = (
     "bad_words_ids",
     "sequence_bias",
     "forced_bos_token_id",
+    "exponential_decay_length_penalty",
     "min_length",
     "min_new_tokens",
 )
@@ -230,6 +231,6 @@ def _penalised(logits: Tensor, prompts: Sequence[Tokens], fed: Tensor, penalty: 
         return logits
     counts = torch.zeros_like(logits).scatter_(2, fed[..., None], 1.0)
     for first, prompt in zip(counts[:, 0], prompts, strict=True):
-        first[[token for token in prompt if token < len(first)]] = 1.0
+        first[sent([token for token in prompt if token < len(first)], first.device)] = 1.0
     lowered = torch.where(logits < 0, logits * penalty, logits / penalty)
     return torch.where(counts.cumsum(1) > 0, lowered, logits)
