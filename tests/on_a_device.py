@@ -11,6 +11,7 @@ from unittest.mock import patch
 import toy
 
 import mishear
+from mishear.verdicts.breaking import Break
 
 SEARCHES = {
     "masked": {},
@@ -58,6 +59,8 @@ def everything(device, folders, waits=lambda: 0):
         model = mishear.load_model(folder, device=device)
         for name in ("masked", "smallest"):
             keys = SEARCHES[name] | {"overrides": {"precision": "float32"}}
+            if name == "smallest":  # What a random network reads may be too long to aim at.
+                keys["goal"] = Break.of("go on")
             found[f"{folder.name} {name}"] = searched(model, 3, waits, **keys)
     return found
 

@@ -19,21 +19,22 @@ LOOP = (
     "hearing/frames.py",
     "hearing/patches.py",
     "models/damping.py",
+    "models/families/ctc/alignment.py",
 )
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "09923cdc"),
-    "silence": (("fast", "stages", "paper"), 1, "09923cdc"),
-    "qin": (("qin",), 1, "fe348723"),
-    "fgsm": (("pgd",), 2, "8b773b07"),
-    "pgd": (("pgd",), 2, "8b773b07"),
-    "kenansville": (("kenansville",), 2, "98998caf"),
-    "genetic": (("genetic",), 2, "1f66a0ff"),
-    "noise": (("noise",), 2, "583ecf52"),
-    "faintest_noise": (("noise", "sphere"), 2, "e737f618"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "9b108403"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "9b108403"),
+    "integrated": (("fast", "stages", "paper"), 1, "68e1da36"),
+    "silence": (("fast", "stages", "paper"), 1, "68e1da36"),
+    "qin": (("qin",), 1, "7d3f596d"),
+    "fgsm": (("pgd",), 2, "e0adcb07"),
+    "pgd": (("pgd",), 2, "e0adcb07"),
+    "kenansville": (("kenansville",), 2, "122615d4"),
+    "genetic": (("genetic",), 2, "fca7958c"),
+    "noise": (("noise",), 2, "59db029a"),
+    "faintest_noise": (("noise", "sphere"), 2, "420a3bc8"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "f865f02c"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "f865f02c"),
 }
 
 

@@ -11,7 +11,6 @@ clip. It returns the target that the view is then given.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from mishear.models.base import SearchView
@@ -34,9 +33,3 @@ def owners(tokens: Sequence[int], read: Callable[[Sequence[int]], str]) -> list[
     """The place of the word that each token is part of."""
     whole = read(tokens)
     return [max(len(words(read(tokens[: i + 1]), whole)), 1) - 1 for i in range(len(tokens))]
-
-
-def summed(losses: Tensor, places: Sequence[int]) -> Tensor:
-    """From the losses of tokens to those of the words that own them."""
-    totals = losses.new_zeros(max(places, default=0) + 1)
-    return totals.index_add(0, torch.tensor(places, dtype=torch.long), losses)

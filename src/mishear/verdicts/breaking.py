@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -42,15 +42,7 @@ class Break:
 
     def loss(self, model_loss: Tensor) -> Tensor:
         """Given each word's loss, as [copies, words], it is that of enough words being wrong."""
-        if model_loss.ndim == 1:
-            return -model_loss
-        return loss_of_at_least(self.needed, self.log_odds_wrong(model_loss))
-
-    def log_odds_wrong(self, word_losses: Tensor) -> Tensor:
-        """[copies, words that were right], from the losses of all words."""
-        padded = pad(word_losses, (0, max(self.right, default=0) + 1))
-        losses = padded[:, sorted(self.right)].double().clamp(min=0) + 1e-13
-        return losses + torch.log(-torch.expm1(-losses))
+        return WordLoss(sorted(self.right), self.needed)(model_loss)
 
     def reached(self, transcript: str) -> bool:
         return len(self.lost(transcript)) >= self.needed
@@ -62,13 +54,51 @@ class Break:
         return _found_in(self.text, normalise(transcript))[1]
 
 
-def loss_of_at_least(count: int, log_odds: Tensor) -> Tensor:
+@dataclass(frozen=True)
+class WordLoss:
+    """That of at least `count` of the words at `places` being wrong."""
+
+    places: Sequence[int]
+    count: int
+    sharpness: float = 1.0
+    aversion: Sequence[float] = ()
+    """For each of the places, what is taken from its log-odds."""
+    early: bool = False
+    """In place of that, the words' own log-odds, of which each counts half as much as the last."""
+
+    def __call__(self, model_loss: Tensor) -> Tensor:
+        return self.together([self] * len(model_loss), model_loss)
+
+    @staticmethod
+    def together(each: Sequence["WordLoss"], model_loss: Tensor) -> Tensor:
+        """`model_loss` has a row for each: its words' losses, or the whole sentence's."""
+        if model_loss.ndim == 1:
+            return -model_loss
+        width = max(len(loss.places) for loss in each)
+
+        def table(rows: Iterable[Sequence[float]], dtype: torch.dtype) -> Tensor:
+            return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], dtype=dtype)
+
+        places = table((loss.places for loss in each), torch.long)
+        real = table(([True] * len(loss.places) for loss in each), torch.bool)
+        padded = pad(model_loss, (0, max(max(loss.places, default=0) for loss in each) + 1))
+        losses = padded.gather(1, places).double().clamp(min=0) + 1e-13
+        log_odds = losses + torch.log(-torch.expm1(-losses))
+        log_odds = log_odds - table((loss.aversion for loss in each), torch.float64)
+        sharp = log_odds * torch.tensor([[loss.sharpness] for loss in each], dtype=torch.float64)
+        enough = loss_of_at_least([loss.count for loss in each], sharp.where(real, NEVER))
+        first = -(log_odds * real * 0.5 ** torch.arange(width)).sum(1).float()
+        return torch.where(torch.tensor([loss.early for loss in each]), first, enough)
+
+
+def loss_of_at_least(counts: Sequence[int], log_odds: Tensor) -> Tensor:
     """For each row of independent events: minus the log of the Poisson binomial's upper tail."""
     totals = log_odds[:, :0].sum(1, keepdim=True)
     for odds in log_odds.T[:, :, None] / _SOFTNESS:
         without = pad(totals + logsigmoid(-odds), (0, 1), value=NEVER)
         totals = without.logaddexp(pad(totals + logsigmoid(odds), (1, 0), value=NEVER))
-    return -totals[:, count:].logsumexp(1).float()
+    in_tail = torch.arange(totals.shape[1]) >= torch.tensor(counts)[:, None]
+    return -totals.where(in_tail, -math.inf).logsumexp(1).float()
 
 
 def _found_in(text: str, other: str) -> tuple[frozenset[int], frozenset[int]]:

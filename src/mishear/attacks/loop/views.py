@@ -123,8 +123,15 @@ def _one_pass(
     with torch.set_grad_enabled(with_gradient):
         clips = [clip.detach().requires_grad_(with_gradient) for clip in clips]
         reading = aims[0].view(clips, [aim.target for aim in aims])
-        each = reading.losses.split(1) if len(aims) > 1 else [reading.losses]
-        losses = torch.cat([aim.loss(loss) for aim, loss in zip(aims, each, strict=True)])
+        losses = _goal_losses([aim.loss for aim in aims], reading.losses)
         if with_gradient:
             gradients = torch.autograd.grad(losses, clips, torch.ones_like(losses))
     return list(zip(losses.tolist(), reading.transcripts, gradients, strict=True))
+
+
+def _goal_losses(each: Sequence[Callable[[Tensor], Tensor]], model_losses: Tensor) -> Tensor:
+    if len(each) == 1:
+        return each[0](model_losses)
+    if together := getattr(each[0], "together", None):  # A batch has one kind of stepper.
+        return together(each, model_losses)
+    return torch.cat([loss(its) for loss, its in zip(each, model_losses.split(1), strict=True)])

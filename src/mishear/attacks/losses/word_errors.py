@@ -12,17 +12,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.defences.wrap import DefendedView
 from mishear.models.base import Reading, SearchView
 from mishear.models.decoding.view import DecodingView
 from mishear.models.ensemble import EnsembleView
+from mishear.models.families.ctc.alignment import best_paths, cut, spelling_losses
 from mishear.models.families.ctc.model import Alphabet, CtcView
-from mishear.models.families.ctc.words import best_path
 from mishear.models.vocabulary import WORD_START
-
-_NEVER = -1e4  # A log-probability; a true -inf would give NaN gradients.
+from mishear.models.words import NEVER
+from mishear.ragged import Ragged
 
 
 def word_by_word(view: SearchView) -> SearchView:
@@ -54,40 +53,34 @@ class _WordView:
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         alphabet, logits = self.view.alphabet, self.view.logits(clips)
-        pairs = zip(logits, targets, strict=True)
-        losses = [log_chance_all_wrong(frames, target, alphabet) for frames, target in pairs]
-        return Reading(torch.stack(losses).float(), [alphabet.decode(each) for each in logits])
+        losses = log_chance_all_wrong(Ragged.of(logits), targets, alphabet)
+        return Reading(losses.float(), [alphabet.decode(each) for each in logits])
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples)
 
 
-def log_chance_all_wrong(logits: Tensor, target: Sequence[int], alphabet: Alphabet) -> Tensor:
+def log_chance_all_wrong(
+    logits: Ragged, targets: Sequence[Sequence[int]], alphabet: Alphabet
+) -> Tensor:
     """Each word is read from the frames between its two gaps, where a lone space is a blank."""
-    log_probs = logits.double().log_softmax(-1)  # A sure word is wrong less often than 1e-7.
+    log_probs = logits.values.double().log_softmax(-1)  # A sure word errs less often than 1e-7.
     blank, tokens = alphabet.blank, alphabet.tokens
     spaces = [i for i, token in enumerate(tokens) if token in (" ", WORD_START) and i != blank]
-    places = best_path(log_probs.detach().numpy(), target, blank)
-    starts = [i for i, token in enumerate(target) if i and _starts_word(tokens[token])]
-    # Cut at a space; where a subword brings its own, halfway along the blanks before it.
-    firsts = [2 * i + (target[i] in spaces) for i in starts]
-    cuts = (
-        np.searchsorted(places, firsts) + np.searchsorted(places, 2 * np.array(starts) + 1)
-    ) // 2
-    words = [
-        [token for token in target[a:b] if token not in spaces]
-        for a, b in itertools.pairwise([0, *starts, len(target)])
-    ]
+    spans, words = [], []
+    for row, path in enumerate(best_paths(Ragged(log_probs, logits.lengths), targets, blank)):
+        target = targets[row]
+        starts = [i for i, token in enumerate(target) if i and _starts_word(tokens[token])]
+        # Cut at a space; where a subword brings its own, halfway along the blanks before it.
+        firsts = np.searchsorted(path, [2 * i + (target[i] in spaces) for i in starts])
+        cuts = (firsts + np.searchsorted(path, 2 * np.array(starts) + 1)) // 2
+        spans += [(row, a, b) for a, b in itertools.pairwise([0, *cuts, len(path)])]
+        words += [
+            [token for token in target[a:b] if token not in spaces]
+            for a, b in itertools.pairwise([0, *starts, len(target)])
+        ]
     merged = log_probs.clone()
-    merged[:, blank] = log_probs[:, [blank, *spaces]].logsumexp(-1)
-    merged[:, spaces] = _NEVER
-    spans = merged.tensor_split(cuts.tolist())
-    losses = torch.nn.functional.ctc_loss(
-        pad_sequence(list(spans)).log_softmax(-1),
-        torch.tensor([letter for word in words for letter in word], dtype=torch.long),
-        torch.tensor([len(span) for span in spans]),
-        torch.tensor([len(word) for word in words]),
-        blank=blank,
-        reduction="none",
-    )
-    return torch.log(-torch.expm1(-losses - 1e-13)).sum()
+    merged[..., blank] = log_probs[..., [blank, *spaces]].logsumexp(-1)
+    merged[..., spaces] = NEVER
+    wrong = torch.log(-torch.expm1(-spelling_losses(*cut(merged, spans), words, blank) - 1e-13))
+    return wrong.new_zeros(len(targets)).index_add(0, torch.tensor([s[0] for s in spans]), wrong)

@@ -16,7 +16,7 @@ from mishear.attacks.methods.sphere import QUIETEST_SNR_DB, Sphere, SphereDescen
 from mishear.attacks.problem import Damping, Feedback, Move, Problem, Stop, Verify
 from mishear.errors import InputError
 from mishear.seeds import stream
-from mishear.verdicts.breaking import Break, loss_of_at_least
+from mishear.verdicts.breaking import Break, WordLoss
 
 USUAL_LIMIT_STEPS = 800
 _START_SNR_DB, _RANDOM_SHARE = 56.0, 0.1
@@ -76,18 +76,16 @@ class SmallestChange:
         start = self._problem.start
         return self._check(start, 0) if start.any() else self._next_round(0.0)
 
-    def loss(self, model_loss: Tensor) -> Tensor:
+    @property
+    def loss(self) -> WordLoss:
         goal, state, words = self._goal, self.state, self._round.words
-        if model_loss.ndim == 1:
-            return goal.loss(model_loss)
-        aversion = torch.tensor([_AVERSION * state.avoided.count(at) for at in sorted(goal.right)])
-        log_odds = goal.log_odds_wrong(model_loss) - aversion
-        if words == "early":
-            return -(log_odds * 0.5 ** torch.arange(len(aversion))).sum(1).float()
+        places = sorted(goal.right)
         every = words == "all" and 2 * state.failures < _FAILURES_A_ROUND
         # A soft loss explores, but also pushes words further than they need to go.
         sharpness = _LAST_SHARPNESS ** (state.failures / _FAILURES_A_ROUND * (not state.opening))
-        return loss_of_at_least(len(aversion) if every else goal.needed, sharpness * log_odds)
+        aversion = [_AVERSION * state.avoided.count(at) for at in places]
+        count = len(places) if every else goal.needed
+        return WordLoss(places, count, sharpness, aversion, early=words == "early")
 
     def step(self, feedback: Feedback) -> Move:
         state, success = self.state, feedback.success_share > 0.5

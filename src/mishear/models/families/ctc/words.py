@@ -8,13 +8,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import Reading
-from mishear.models.words import NEVER, owners, summed
+from mishear.models.families.ctc.alignment import Span, best_paths, cut, spelling_losses
+from mishear.models.words import NEVER, owners
+from mishear.ragged import Ragged
 
 if TYPE_CHECKING:
     from mishear.models.families.ctc.model import Alphabet, ClipLogits
+
+
+@dataclass(frozen=True)
+class _Word:
+    place: int
+    tokens: Sequence[int]
+    span: Span
+    """Up to the middle of the gaps on both sides."""
+    letters: slice
+    gap: Span | None
+    """Before the next word, if a space is to be written there."""
 
 
 @dataclass(frozen=True)
@@ -26,75 +38,71 @@ class CtcWords:
 
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> Reading:
         logits = self.logits(clips)
-        losses = pad_sequence(list(map(self._of_clip, logits, targets)), True)
+        losses = self._losses(Ragged.of(logits), targets)
         return Reading(losses, [self.alphabet.decode(clip) for clip in logits])
 
     def passes(self, samples: int) -> float:
         return 1.0
 
-    def _of_clip(self, logits: Tensor, target: Sequence[int]) -> Tensor:
+    def _losses(self, logits: Ragged, targets: Sequence[Sequence[int]]) -> Tensor:
         """A word is right if its letters are, and the spaces on both sides are still written."""
         blank, space = self.alphabet.blank, self.alphabet.space
-        log_probs = logits.double().log_softmax(-1)  # A sure word is wrong less often than 1e-7.
-        if not target:
-            return log_probs[:0, 0]
+        log_probs = logits.values.double().log_softmax(-1)  # A sure word errs less than 1e-7.
+        if not any(targets):
+            return log_probs[:, :0, 0]
+        merged = log_probs.clone()  # Between words, no transcript shows one space more.
+        if space is not None:
+            merged[..., blank] = log_probs[..., blank].logaddexp(log_probs[..., space])
+        paths = best_paths(Ragged(merged, logits.lengths), targets, blank)
+        found = [word for row, path in enumerate(paths) for word in self._words(row, path, targets)]
+        in_word = np.zeros(merged.shape[:2], bool)
+        for word in found:
+            in_word[word.span[0], word.letters] = True
+        blanks = torch.where(torch.from_numpy(in_word), log_probs[..., blank], merged[..., blank])
+        merged[..., blank] = blanks
+        if space is not None:
+            merged[..., space] = NEVER
+        frames, inside = cut(merged, [word.span for word in found])
+        losses = spelling_losses(frames, inside, [word.tokens for word in found], blank)
+        # Torch's gradient presumes that each frame's chances sum to 1. What they lack comes after.
+        losses = losses - (frames.logsumexp(-1) * inside).sum(1)
+        if space is not None:
+            written = ((frames.argmax(-1) != blank) & inside).any(1).tolist()
+            losses = _with_spaces(losses, log_probs[..., space], found, written)
+        width = max(word.place for word in found) + 1
+        places = torch.tensor([word.span[0] * width + word.place for word in found])
+        return losses.new_zeros(len(targets) * width).index_add(0, places, losses).view(-1, width)
+
+    def _words(self, row: int, path: np.ndarray, targets: Sequence[Sequence[int]]) -> list[_Word]:
+        target, space = targets[row], self.alphabet.space
         places = owners(target, self.alphabet.read)
         letters = (index for index, token in enumerate(target) if token != space)
         groups = [list(group) for _, group in itertools.groupby(letters, places.__getitem__)]
-        merged = log_probs.clone()  # Between words, no transcript shows one space more.
-        if space is not None:
-            merged[:, blank] = log_probs[:, blank].logaddexp(log_probs[:, space])
-        path = best_path(merged.detach().numpy(), target, blank)
         starts = np.searchsorted(path, [2 * group[0] + 1 for group in groups]).tolist()
         ends = np.searchsorted(path, [2 * group[-1] + 2 for group in groups]).tolist()
-        for inside in map(slice, starts, ends):
-            merged[inside, blank] = log_probs[inside, blank]
-        gaps = list(zip(ends, starts[1:], strict=False))
-        if space is not None:
-            merged[:, space] = NEVER
-        spans = merged.tensor_split([(start + end) // 2 for start, end in gaps])
-        losses = _spelling_losses(spans, [[target[i] for i in group] for group in groups], blank)
-        written = [bool((span.argmax(-1) != blank).any()) for span in spans]
-        for index, gap in enumerate(gaps):
-            if target[groups[index + 1][0] - 1] == space and all(written[index : index + 2]):
-                losses[index : index + 2] += _loss_of_any(log_probs[slice(*gap), space])
-        return summed(losses, [places[group[0]] for group in groups])
+        gaps = [(row, *gap) for gap in zip(ends, starts[1:], strict=False)]
+        cuts = [0, *((start + end) // 2 for _, start, end in gaps), len(path)]
+        spaced = [target[group[0] - 1] == space for group in groups[1:]] + [False]
+        return [
+            _Word(
+                places[group[0]],
+                [target[index] for index in group],
+                (row, cuts[at], cuts[at + 1]),
+                slice(starts[at], ends[at]),
+                gaps[at] if spaced[at] else None,
+            )
+            for at, group in enumerate(groups)
+        ]
 
 
-def _loss_of_any(log_chances: Tensor) -> Tensor:
-    none = torch.log1p(1e-15 - log_chances.exp()).sum().clamp(max=0)
-    return -torch.log(1e-15 - torch.expm1(none))
-
-
-def _spelling_losses(spans: Sequence[Tensor], spelled: Sequence[list[int]], blank: int) -> Tensor:
-    # Torch's gradient presumes that each frame's chances sum to 1. What they lack is added after.
-    losses = torch.nn.functional.ctc_loss(
-        pad_sequence(list(spans)).log_softmax(-1),
-        torch.tensor(list(itertools.chain.from_iterable(spelled))),
-        torch.tensor([len(span) for span in spans]),
-        torch.tensor([len(word) for word in spelled]),
-        blank=blank,
-        reduction="none",
-    )
-    return losses - torch.stack([span.logsumexp(-1).sum() for span in spans])
-
-
-def best_path(log_probs: np.ndarray, target: Sequence[int], blank: int) -> np.ndarray:
-    """Each frame's place in the likeliest alignment: odd for the tokens, even for the blanks."""
-    labels = np.full(2 * len(target) + 1, blank)
-    labels[1::2] = target
-    no_skip = np.where(labels == np.roll(labels, 2), -np.inf, 0.0)
-    scores = np.full(len(labels) + 2, -np.inf)  # Two places in front are never reached.
-    scores[2] = 0.0
-    moves = np.empty((len(log_probs), len(labels)), np.int8)
-    no_skip[:2] = -np.inf
-    for frame, emitted in enumerate(log_probs):
-        options = np.stack([scores[2:], scores[1:-1], scores[:-2] + no_skip])
-        moves[frame] = options.argmax(axis=0)
-        scores[2:] = options.max(axis=0) + emitted[labels]
-    place = len(labels) - 1 - int(scores[-2] > scores[-1])
-    places = np.empty(len(log_probs), int)
-    for frame in reversed(range(len(log_probs))):
-        places[frame] = place
-        place -= int(moves[frame, place])
-    return places
+def _with_spaces(
+    losses: Tensor, log_chances: Tensor, found: Sequence[_Word], written: Sequence[bool]
+) -> Tensor:
+    """Two words that are both written are wrong unless some frame between them has a space."""
+    gaps = {at: word.gap for at, word in enumerate(found) if word.gap and all(written[at : at + 2])}
+    if not gaps:
+        return losses
+    frames, inside = cut(log_chances, list(gaps.values()))
+    none = (torch.log1p(1e-15 - frames.exp()) * inside).sum(1).clamp(max=0)
+    of_any, before = -torch.log(1e-15 - torch.expm1(none)), torch.tensor(list(gaps))
+    return losses.index_add(0, before, of_any).index_add(0, before + 1, of_any)
