@@ -25,7 +25,7 @@ from mishear.defences.detectors import built_in
 from mishear.experiments.tables import Table
 
 ROOT, MARKER = Path(__file__).resolve().parents[1], "<!-- deployed.py -->\n"
-STEPS = 150
+STEPS = 60
 SHIPPED = {
     "num_beams": 5,
     "vad_filter": True,

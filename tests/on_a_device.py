@@ -60,7 +60,7 @@ def everything(device, folders, waits=lambda: 0):
         for name in ("masked", "smallest"):
             keys = SEARCHES[name] | {"overrides": {"precision": "float32"}}
             if name == "smallest":  # What a random network reads may be too long to aim at.
-                keys["goal"] = Break.of("go on")
+                keys["goal"] = Break.of("a b")
             found[f"{folder.name} {name}"] = searched(model, 3, waits, **keys)
     return found
 
@@ -71,6 +71,9 @@ if __name__ == "__main__":
     if name == "standin":
         from stand_in import OnDevice, stand_in
 
+        # transformers leaves buffers unfilled in a process whose first model it loads in there.
+        for each in Path(folder).iterdir():
+            mishear.load_model(each, device="cpu")
         place, waits = stand_in(), lambda: OnDevice.waits
     with place as device, patch("mishear.models.base.free_bytes", lambda _: 10**11):
         print(json.dumps(everything(device, sorted(Path(folder).iterdir()), waits)))

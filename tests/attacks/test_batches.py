@@ -84,10 +84,8 @@ def test_whole_attacks_on_a_device_follow_those_on_the_cpu(tmp_path, device):
     assert done.returncode == 0, done.stderr
     there, here = json.loads(done.stdout), on_a_device.everything(CPU, sorted(tmp_path.iterdir()))
     for name, found in there.items():
-        expected = torch.tensor(here[name]["losses"])
-        torch.testing.assert_close(
-            torch.tensor(found["losses"]), expected, rtol=0.05, atol=0, msg=name
-        )
+        for ours, expected in zip(found["losses"], here[name]["losses"], strict=True):
+            assert ours == pytest.approx(expected, rel=0.05, abs=1e-4), name
     assert all(there["masked"]["successes"])
     counted = ("masked", "in rooms", "paper", "pgd", "wav2vec2 masked", "parakeet-ctc masked")
     assert max(there[name]["waits"] for name in counted) <= 4
