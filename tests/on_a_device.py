@@ -71,9 +71,6 @@ if __name__ == "__main__":
     if name == "standin":
         from stand_in import OnDevice, stand_in
 
-        # transformers leaves buffers unfilled in a process whose first model it loads in there.
-        for each in Path(folder).iterdir():
-            mishear.load_model(each, device="cpu")
         place, waits = stand_in(), lambda: OnDevice.waits
     with place as device, patch("mishear.models.base.free_bytes", lambda _: 10**11):
         print(json.dumps(everything(device, sorted(Path(folder).iterdir()), waits)))
