@@ -65,9 +65,9 @@ def detector_searches(model: Any, paths: Sequence[Path]) -> Searches:
     naive = cache(partial(attack, model))
 
     def row(path: Path, detector: Any, adaptive: bool) -> Row:
-        alarm = alarm_of(detector)
-        result = attack(model, path, detector=alarm) if adaptive else naive(path)
-        return figures(result, mishear.check(model, result.audio, DOOR, detector=alarm).success)
+        alarm = {"detector": detector.name, "detector_threshold": alarm_of(detector).threshold}
+        result = attack(model, path, **alarm) if adaptive else naive(path)
+        return figures(result, mishear.check(model, result.audio, DOOR, **alarm).success)
 
     detectors = built_in(model)
     for path in paths:
