@@ -172,6 +172,7 @@ class Training:
         """Format 1 read clean speech alone."""
         checks = self.history.checks
         if not (checks and checks[0].errors):
+            self._note("Checking the original on held-out clips")
             with self._student.scaled_back(0.0):
                 found = self._checker.check(0)
             if checks:
@@ -187,6 +188,7 @@ class Training:
         if found and not found.errors and self._share_done < 1:
             return False
         if not (found and found.errors):
+            self._note(f"Checking step {self.history.steps} on held-out clips")
             found = self._stored(self._checker.check(*at))
             rise = worst_rise(self.history.checks[0], found)
             self._note(f"Held out, {found.describe()}; {rise.describe()}")
