@@ -89,6 +89,9 @@ def training_plot(record: Hardened) -> bytes:
     full = [check for check in checks if check.strength == 1]
     for key, words in CONDITIONS.items():
         errors.plot([c.step for c in full], [100 * c.wer(key) for c in full], "o-", label=words)
+    if (kept := record.kept) and kept.errors:  # If it was scaled back, it is on none of the lines.
+        rates = [100 * kept.wer(key) for key in CONDITIONS]
+        errors.plot([kept.step] * len(rates), rates, "k*", label="kept")
     points = [(c, point) for c in checks for point in c.breaking_snrs_db if point is not None]
     for label, style, is_kept in (("a clip", "C0.", False), ("kept", "k*", True)):
         shown = [(c.step, point) for c, point in points if (c == record.kept) == is_kept]
