@@ -76,6 +76,15 @@ def test_training_lowers_the_loss_of_other_speakers(gaining, small_ctc, speech, 
     assert not load_budget(shlex.split(result.proof[3])[-1]).steered
 
 
+def test_whispers_convolutions_learn_ten_times_as_fast(gaining, small_whisper, speech, tmp_path):
+    """Adam's first step moves a weight by its rate, of which the warm-up leaves a tenth."""
+    mishear.harden(speech, tmp_path, model=small_whisper, steps=1, learning_rate=1e-3, **QUICK)
+    old, new = weights(small_whisper), weights(tmp_path)
+    for name, step in {"conv1": 1e-3, "conv2": 1e-3, "layers.0.fc1": 1e-4}.items():
+        key = f"model.encoder.{name}.weight"
+        assert (new[key] - old[key]).abs().max() == pytest.approx(step, rel=0.01)
+
+
 def test_an_adapter_is_saved_and_holds_what_was_checked(gaining, small_ctc, speech, tmp_path):
     result = mishear.harden(
         speech, tmp_path / "lora", model=small_ctc, steps=3, lora=True, rooms="simulated", **QUICK

@@ -45,7 +45,7 @@ def harden(
     ] = None,
     snr_db: Annotated[
         tuple[float, float] | None,
-        Option("--snr", metavar="LOW HIGH", help="The attack's SNRs in dB.", show_default="25 40"),
+        Option("--snr", metavar="LOW HIGH", help="The attack's SNRs in dB.", show_default="30 55"),
     ] = None,
     attack_steps: Annotated[int | None, Option(help="For each step.", show_default="3")] = None,
     damped: Annotated[

@@ -97,6 +97,8 @@ def _is_this_training(
     if earlier.format > 1:
         return earlier.identity == _identity(settings, student, data=split.identity)
     former = {"check_clips": earlier.settings["check_clips"], "search_clips": None}
+    if "snr_db" not in settings.model_fields_set:  # Format 1 holds the default of its release.
+        former["snr_db"] = earlier.settings["snr_db"]
     return earlier.identity == _identity(settings, student, data=split.listed_identity, **former)
 
 

@@ -21,8 +21,8 @@ class TrainingSettings(Settings):
     steps: int | None = Field(default=None, ge=1)
     max_wer_rise: float = 0.03
     snr_db: Annotated[tuple[_Decibels, _Decibels], AfterValidator(lambda x: tuple(sorted(x)))] = (
-        25.0,
-        40.0,
+        30.0,
+        55.0,
     )
     attack_steps: int = Field(default=3, ge=1)
     damped: bool | None = None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -76,6 +77,13 @@ class Student:
         width = getattr(network.config, "encoder_config", network.config).hidden_size
         usual = _RATE_TIMES_WIDTH / width * (_LORA_RATE_FACTOR if settings.lora else 1)
         self.learning_rate = settings.learning_rate or usual
+
+    def weight_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser, in the order of `weights`, by which its stored moments are found."""
+        return [
+            {"params": [self.weights[n] for n in names], "full_rate": factor * self.learning_rate}
+            for factor, names in groupby(self.weights, self.encoder.rate_factor)
+        ]
 
     @torch.no_grad()
     def lesson(self, pieces: Sequence[Piece], seed: int | None) -> Lesson:

@@ -53,7 +53,7 @@ class Training:
         self._student, self._source, self._checker = student, source, checker
         self._settings, self._group, self._progress = settings, group, progress
         self._batch = settings.batch or (2 if group.device.type == "cpu" else 16)
-        self._optimiser = torch.optim.Adam(student.weights.values(), fused=True)
+        self._optimiser = torch.optim.Adam(student.weight_groups(), fused=True)
         self.history = TrainingHistory()
         self.kept: Weights = {}
         self._began_at_step = 0
@@ -137,7 +137,8 @@ class Training:
         decay = (1 + math.cos(math.pi * self._share_done)) / 2
         taken = int(self._optimiser.state[next(iter(weights))].get("step", 0))
         share = min(1.0, (taken + 1) / _WARM_UP_STEPS) * max(decay, _LAST_RATE_SHARE)
-        self._optimiser.param_groups[0]["lr"] = share * self._student.learning_rate
+        for group in self._optimiser.param_groups:
+            group["lr"] = share * group["full_rate"]
         self._optimiser.step()
         self._optimiser.zero_grad()
         own = [*losses, time.monotonic() - began, should_stop()]

@@ -48,6 +48,10 @@ class TrainedPart(nn.Module):
         """The negative log-likelihood of texts in that style, summed over clips and tokens."""
         raise NotImplementedError
 
+    def rate_factor(self, name: str) -> float:
+        """By how much the weight of this name learns faster than the others."""
+        return 1.0
+
     def unfreeze(self) -> None:
         """All but a table of positions, which is a fixed function and is not learnt."""
         for name, weight in self.part.named_parameters():

@@ -20,6 +20,9 @@ from mishear.models.networks.trained_part import Output, TrainedPart
 _NEAR_FRAMES, _SAMPLED_FRAMES, _LAST_FRAMES = 15, 24, 8
 _FRAMES_A_TOKEN = 4  # Faster than anybody speaks: a reading ends there if the decoder rambles.
 _IGNORED = -100
+# A faint change moves the log-mel bins that the speech leaves empty. The convolutions must learn
+# to overlook those, at a rate at which the layers above them would forget how to read.
+_CONVOLUTION_RATE_FACTOR = 10.0
 
 
 class WhisperEncoder(TrainedPart):
@@ -62,6 +65,9 @@ class WhisperEncoder(TrainedPart):
 
     def transcript_loss(self, heard: Output, texts: Sequence[str]) -> Tensor:
         return self._decoder.loss(heard, texts)
+
+    def rate_factor(self, name: str) -> float:
+        return _CONVOLUTION_RATE_FACTOR if name.startswith("part.conv") else 1.0
 
     def _frames(self, first: int, seed: int | None) -> tuple[Tensor, Tensor]:
         """Which are computed, and for how many each stands. The decoder needs the padding."""
