@@ -44,6 +44,8 @@ KEYS = (BREAKING, HALFWAY, NOISE, "clean_wer")
 COLUMNS = ("model", "clip", "run", *KEYS, "steps", "passes", "search_version", "processor")
 VERSION = str(METHODS["smallest"].version)
 LONGEST_S = 8
+LEAST_CLIPS = 6
+"""A median of fewer has no 95% interval."""
 
 
 def measure(data: Path, folder: Path, models: list[str], runs: list[str], count: int) -> None:
@@ -84,8 +86,9 @@ def by_clip(model: str, run: str, key: str = BREAKING) -> dict[str, float]:
 
 
 def shared(key: str = BREAKING) -> dict[str, list[float]]:
-    """Each measured model's values on the clips that all have. The most robust comes first."""
-    points = {model: found for model in MODELS if (found := by_clip(model, "default"))}
+    """The values of each model with enough clips, on those that all have, the most robust first."""
+    every = {model: by_clip(model, "default") for model in MODELS}
+    points = {model: found for model, found in every.items() if len(found) >= LEAST_CLIPS}
     names = sorted(set.intersection(*map(set, points.values())))
     ranked = sorted(points, key=lambda model: median(map(points[model].get, names)))
     return {model: list(map(by_clip(model, "default", key).get, names)) for model in ranked}
