@@ -189,7 +189,8 @@ class Training:
         if found and not found.errors and self._share_done < 1:
             return False
         if not (found and found.errors):
-            self._note(f"Checking step {self.history.steps} on held-out clips")
+            scaled = f", scaled to {strength:.0%}," if strength < 1 else ""
+            self._note(f"Checking step {self.history.steps}{scaled} on held-out clips")
             found = self._stored(self._checker.check(*at))
             rise = worst_rise(self.history.checks[0], found)
             self._note(f"Held out, {found.describe()}; {rise.describe()}")
