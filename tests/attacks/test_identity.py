@@ -70,12 +70,15 @@ def test_every_key_of_a_spec_moves_its_identity(toy_clip):
         **{"goal": "breaking", "overrides": {"momentum": 0.5}, "steps": 9, "max_passes": 9},
         **{"min_snr_db": 9, "min_peak_snr_db": 9, "penalty": "mask_excess", "rooms": "neural"},
         **{"channel": "codec", "defences": ["mp3"], "init": toy_clip, "guard_gives_way": True},
-        "trials": 2,
+        **{"trials": 2, "detector": "entropy"},
     }
-    # These three count through the models and the samples.
-    assert changes.keys() | {"guard", "witness", "span_s"} == Spec.model_fields.keys()
+    alarms = {"false_alarms": 0.2, "detector_threshold": 0.5}
+    # These count through the models and the samples.
+    others = {"guard", "witness", "deployed", "span_s"}
+    assert changes.keys() | alarms.keys() | others == Spec.model_fields.keys()
     models = {"model": "a", "guard": "b", "witness": "c"}
     specs = [base, *(base.changed({key: value}) for key, value in changes.items())]
+    specs += [base.changed({"detector": "entropy", key: value}) for key, value in alarms.items()]
     found = [identity_of(spec, models) for spec in specs]
     found += [identity_of(base, models | {role: "other"}) for role in models]
     found += [identity_of(base, models, "another clip")]

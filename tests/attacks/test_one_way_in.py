@@ -213,12 +213,13 @@ def test_an_attack_needs_no_gradients_from_its_caller(toy_model, toy_clip):
             mishear.attack(toy.model(), toy_clip, "go", steps=2)
 
 
-def test_a_model_that_only_transcribes_is_refused(toy_clip):
+def test_a_model_that_only_transcribes_gets_no_attack_by_gradient(toy_clip):
     class Parrot:
         rate = 16_000
 
         def transcribe(self, clip):
             return "go"
 
-    with pytest.raises(mishear.InputError, match="can only judge"):
-        mishear.attack(Parrot(), toy_clip, method="kenansville")
+    with pytest.raises(mishear.InputError, match="needs gradients"):
+        mishear.attack(Parrot(), toy_clip, "no")
+    assert not mishear.attack(Parrot(), toy_clip, method="kenansville").success

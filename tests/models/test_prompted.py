@@ -87,17 +87,19 @@ def taught(family):
     """A network that reads two clips, as a random one never ends its sentence."""
     network, processor = tiny_prompted.parts(family)
     tokenizer, lessons = processor.tokenizer, []
-    for clip, text in ((SPEECH, "all good."), (SPEECH.flip(0), "open.")):
+    hiss = SPEECH.std() / 3 * torch.randn(len(SPEECH), generator=torch.Generator().manual_seed(0))
+    for clip, text in ((SPEECH, "all good."), (SPEECH + hiss, "open.")):
         target = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
         lessons.append((request(family, clip), stock_tokens(family, clip)[0], target))
     adam = torch.optim.Adam(network.parameters(), 0.003)
-    for _ in range(60):
+    for _ in range(200):
         adam.zero_grad()
         loss = sum(stock_loss(network, *lesson) for lesson in lessons)
         if loss < 0.69:  # Both sentences are likelier than not.
             break
         loss.backward()
         adam.step()
+    assert loss < 0.69
     return network, mishear.load_model(network, processor=processor)
 
 

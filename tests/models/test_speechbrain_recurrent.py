@@ -14,12 +14,17 @@ from mishear.models.families.speechbrain.model import SpeechBrainModel
 LETTERS = dict(enumerate(["<blank>", *" ABCDEFGHIJKLMNOPQRSTUVWXYZ"]))
 
 
+class TextEncoder(SimpleNamespace):
+    def __len__(self):
+        return len(self.ind2lab)
+
+
 class RecurrentAsr(torch.nn.Module):
     """The interface of an `EncoderASR`, around an LSTM with dropout."""
 
     hparams = SimpleNamespace(sample_rate=16_000, pretrainer=SimpleNamespace(loadables={}))
     audio_normalizer = hparams
-    tokenizer = SimpleNamespace(ind2lab=LETTERS, lab2ind={v: k for k, v in LETTERS.items()})
+    tokenizer = TextEncoder(ind2lab=LETTERS, lab2ind={v: k for k, v in LETTERS.items()})
     decoding_function = functools.partial(print, blank_id=0)
 
     def __init__(self, device):
