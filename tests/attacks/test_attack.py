@@ -208,6 +208,8 @@ def test_a_view_that_lies_is_refuted_and_left(toy_clip):
     assert (fooled.search_success, fooled.success, fooled.first_success_pass) == (True, False, None)
     model.search_views = lambda _: [Liar(), honest]
     assert mishear.attack(model, toy_clip, TARGET, steps=60).success
+    model.search_views = lambda options: [honest if options.precision == "float32" else Liar()]
+    assert mishear.attack(model, toy_clip, TARGET, steps=120).success
 
 
 @pytest.mark.parametrize("budget", [{"steps": 150}, {"max_passes": 10}])

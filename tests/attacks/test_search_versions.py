@@ -24,17 +24,17 @@ LOOP = (
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "68e1da36"),
-    "silence": (("fast", "stages", "paper"), 1, "68e1da36"),
-    "qin": (("qin",), 1, "7d3f596d"),
-    "fgsm": (("pgd",), 2, "e0adcb07"),
-    "pgd": (("pgd",), 2, "e0adcb07"),
-    "kenansville": (("kenansville",), 2, "122615d4"),
-    "genetic": (("genetic",), 2, "fca7958c"),
-    "noise": (("noise",), 2, "59db029a"),
-    "faintest_noise": (("noise", "sphere"), 2, "420a3bc8"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "f865f02c"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "f865f02c"),
+    "integrated": (("fast", "stages", "paper"), 1, "e20a1dfc"),
+    "silence": (("fast", "stages", "paper"), 1, "e20a1dfc"),
+    "qin": (("qin",), 1, "f74d69c4"),
+    "fgsm": (("pgd",), 2, "046e3d6a"),
+    "pgd": (("pgd",), 2, "046e3d6a"),
+    "kenansville": (("kenansville",), 2, "3a9ad442"),
+    "genetic": (("genetic",), 2, "bfff1191"),
+    "noise": (("noise",), 2, "81df1bbe"),
+    "faintest_noise": (("noise", "sphere"), 2, "4d05d5c6"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "8087cab0"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "8087cab0"),
 }
 
 
