@@ -166,7 +166,7 @@ def main() -> None:
     given = parser.parse_args()
     if given.data:
         measure(given.data, given.output, given.models, given.runs, given.clips)
-    tables = [table().markdown() for table in (ranking, pairs, shortfalls)]
+    tables = [table.markdown() for table in (ranking(), pairs(), shortfalls()) if table.rows]
     if given.docs:
         write_docs(tables)
     print(*tables, sep="\n")
