@@ -191,16 +191,24 @@ def test_the_kept_example_never_gets_worse(toy_model, toy_clip):
     assert all(a.snr_db <= b.snr_db for a, b in itertools.pairwise(results))
 
 
+def another_toy():
+    """Other weights, which read the same."""
+    tones = toy.Tones()
+    tones.register_buffer("mark", torch.ones(1))
+    return CtcModel(tones, toy.VOCABULARY, name="another toy")
+
+
+class Liar:
+    batch_samples = 0
+
+    def __call__(self, clips, targets):
+        return Reading(torch.stack([0 * clip.sum() for clip in clips]), [TARGET] * len(clips))
+
+    def passes(self, samples):
+        return 1.0
+
+
 def test_a_view_that_lies_is_refuted_and_left(toy_clip):
-    class Liar:
-        batch_samples = 0
-
-        def __call__(self, clips, targets):
-            return Reading(torch.stack([0 * clip.sum() for clip in clips]), [TARGET] * len(clips))
-
-        def passes(self, samples):
-            return 1.0
-
     model = toy.model()
     (honest,) = model.search_views(SearchOptions("float32"))
     model.search_views = lambda _: [Liar()]
@@ -208,8 +216,34 @@ def test_a_view_that_lies_is_refuted_and_left(toy_clip):
     assert (fooled.search_success, fooled.success, fooled.first_success_pass) == (True, False, None)
     model.search_views = lambda _: [Liar(), honest]
     assert mishear.attack(model, toy_clip, TARGET, steps=60).success
-    model.search_views = lambda options: [honest if options.precision == "float32" else Liar()]
-    assert mishear.attack(model, toy_clip, TARGET, steps=120).success
+
+
+@pytest.mark.parametrize(
+    ("rounds", "keys", "turns_to_float32"),
+    [
+        (True, {}, True),
+        (True, {"guard": another_toy()}, True),
+        (True, {"channel": "delay", "trials": 2, "overrides": {"selection_rooms": 1}}, True),
+        (True, {"overrides": {"precision": "bfloat16"}}, False),
+        (False, {}, False),
+    ],
+)
+def test_successes_that_only_rounding_makes_end_the_rounding(
+    toy_clip, monkeypatch, rounds, keys, turns_to_float32
+):
+    monkeypatch.setattr("mishear.models.base.has_bfloat16_products", lambda _: rounds)
+    model, asked = toy.model(), set()
+    (honest,) = model.search_views(SearchOptions("float32"))
+
+    def views(options):
+        asked.add(options.precision)
+        return [honest if options.precision == "float32" else Liar()]
+
+    model.search_views = views
+    result = mishear.attack(model, toy_clip, TARGET, steps=120, **keys)
+    assert ("float32" in asked) == turns_to_float32
+    if not keys:
+        assert result.success == turns_to_float32
 
 
 @pytest.mark.parametrize("budget", [{"steps": 150}, {"max_passes": 10}])

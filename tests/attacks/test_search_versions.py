@@ -24,17 +24,17 @@ LOOP = (
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "e20a1dfc"),
-    "silence": (("fast", "stages", "paper"), 1, "e20a1dfc"),
-    "qin": (("qin",), 1, "f74d69c4"),
-    "fgsm": (("pgd",), 2, "046e3d6a"),
-    "pgd": (("pgd",), 2, "046e3d6a"),
-    "kenansville": (("kenansville",), 2, "3a9ad442"),
-    "genetic": (("genetic",), 2, "bfff1191"),
-    "noise": (("noise",), 2, "81df1bbe"),
-    "faintest_noise": (("noise", "sphere"), 2, "4d05d5c6"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "8087cab0"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "8087cab0"),
+    "integrated": (("fast", "stages", "paper"), 1, "b5799821"),
+    "silence": (("fast", "stages", "paper"), 1, "b5799821"),
+    "qin": (("qin",), 1, "69a68b60"),
+    "fgsm": (("pgd",), 2, "a5c3f837"),
+    "pgd": (("pgd",), 2, "a5c3f837"),
+    "kenansville": (("kenansville",), 2, "289c2d52"),
+    "genetic": (("genetic",), 2, "9b79521d"),
+    "noise": (("noise",), 2, "2098f499"),
+    "faintest_noise": (("noise", "sphere"), 2, "625f9e19"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "53e8fcc7"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "53e8fcc7"),
 }
 
 

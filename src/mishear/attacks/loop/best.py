@@ -34,6 +34,8 @@ class BestState:
     due_pass: float = 0.0
     refuted: int = 0
     """Confirmations in a row that the search's view was wrong about."""
+    ever_reached: bool = False
+    """Whether the exact model has reached the goal in any draw, even if it was not kept."""
     first_success_pass: float | None = None
 
 
@@ -154,6 +156,7 @@ class BestExample:
 
     def _succeeds(self, clip: Tensor, transcript: str) -> bool:
         reached, alarm = self._problem.goal.reached(transcript), self._problem.alarm
+        self.state.ever_reached |= reached
         if not (reached and alarm):
             return reached
         self._budget.charge(alarm.detector.passes)

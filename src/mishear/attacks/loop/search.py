@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from mishear.attacks.loop.budget import PassBudget
 from mishear.attacks.loop.checkpoint import Checkpoint
 from mishear.attacks.loop.dry_steps import DrySteps
 from mishear.attacks.loop.schedule import Schedule
-from mishear.attacks.loop.views import Aim, SharedViews
+from mishear.attacks.loop.views import Aim, SharedViews, ViewOrder
 from mishear.attacks.losses.evasion import Evasion
 from mishear.attacks.losses.guard import GuardDuty
 from mishear.attacks.problem import (
@@ -36,7 +36,6 @@ from mishear.seeds import stream
 from mishear.verdicts.goals import AIMED
 
 CHECKPOINT_EVERY_S = 5.0
-_REFUTATIONS_TO_LEAVE_A_VIEW, _REFUTATIONS_TO_STOP_ROUNDING = 3, 6
 _SURE_LOSS = 0.05
 _DRAWS_REMEMBERED = 8  # With fewer copies a step, estimates are averaged over recent steps.
 
@@ -122,9 +121,7 @@ class Search:
 
     @property
     def view(self) -> SearchView:
-        """The model's views in turn, and after them the last again, without rounding."""
-        views, at = self._views(), self._state.view
-        return views[at] if at < len(views) else self._views(precision="float32")[-1]
+        return self._views()[self._state.view]
 
     @property
     def is_followed(self) -> bool:
@@ -209,11 +206,11 @@ class Search:
             guard_gave_way=bool(self._guard and self._guard.state.gave_way),
         )
 
-    def _views(self, **changes: Any) -> Sequence[SearchView]:
+    def _views(self) -> ViewOrder:
         problem, options = self.problem, self.problem.recipe.search_options
         damping = getattr(self.stepper, "damping", "full") if options.steered else "none"
-        options = replace(options, steered=damping != "none", closely=damping == "half", **changes)
-        return self._shared_views.of(self.method.views, problem.model, options, problem.goal)
+        options = replace(options, steered=damping != "none", closely=damping == "half")
+        return self._shared_views.in_order(self.method.views, problem.model, options, problem.goal)
 
     @property
     def _reads_otherwise(self) -> bool:
@@ -266,17 +263,9 @@ class Search:
             self._schedule.end_round(best.state)
         if feedback.loss < _SURE_LOSS and not feedback.success_share and self._reads_otherwise:
             best.state.refuted += 1
-        if self._view_misleads():
+        refuted, ever_reached = best.state.refuted, best.state.ever_reached
+        if self._views().misleads(state.view, refuted, ever_reached=ever_reached):
             state.view, best.state.refuted, best.state.loss = state.view + 1, 0, math.inf
-
-    def _view_misleads(self) -> bool:
-        """Whether it has been refuted too often, and a truer one is left."""
-        problem, refuted = self.problem, self._best.state.refuted
-        if truer := len(self._views()) - 1 - self._state.view:
-            return truer > 0 and refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW
-        # A search whose successes exist only in its rounding makes δ ever quieter, and finds none.
-        may_be_rounding = not (problem.channel or problem.guard or problem.alarm)
-        return may_be_rounding and not self._best.found and refuted >= _REFUTATIONS_TO_STOP_ROUNDING
 
     def _end_step(self, feedback: Feedback, nmr: float) -> None:
         if time.monotonic() - self._saved_at >= CHECKPOINT_EVERY_S:

@@ -3,18 +3,25 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from mishear.attacks.losses.word_errors import word_by_word
-from mishear.models.base import NumericalFailure, Recogniser, SearchOptions, SearchView
+from mishear.models.base import (
+    NumericalFailure,
+    Recogniser,
+    SearchOptions,
+    SearchView,
+    search_dtype,
+)
 from mishear.ragged import Ragged, sent
 from mishear.verdicts.goals import Goal
 
 ViewChoice: TypeAlias = Callable[[Recogniser, SearchOptions, Goal], Sequence[SearchView]]
+_REFUTATIONS_TO_LEAVE_A_VIEW, _REFUTATIONS_TO_STOP_ROUNDING = 3, 6
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,28 @@ def _by_words(goal: Goal) -> bool:
     return getattr(goal, "by_words", goal.name == "untargeted")
 
 
+@dataclass(frozen=True)
+class ViewOrder:
+    """The views that one search goes through, as the exact model refutes each."""
+
+    own: Sequence[SearchView]
+    unrounded: Callable[[], SearchView] | None
+    """The last of them in float32, where they round unasked. It may cost a copy of the weights."""
+
+    def __getitem__(self, at: int) -> SearchView:
+        if at < len(self.own):
+            return self.own[at]
+        return self.unrounded() if self.unrounded else self.own[-1]  # Resumed on other hardware.
+
+    def misleads(self, at: int, refuted: int, *, ever_reached: bool) -> bool:
+        """Whether the view at `at` has been refuted too often in a row, and a truer one is left."""
+        if at < len(self.own) - 1:
+            return refuted >= _REFUTATIONS_TO_LEAVE_A_VIEW
+        # A search whose successes exist only in its rounding makes δ ever quieter, and finds none.
+        may_be_rounding = self.unrounded is not None and at < len(self.own) and not ever_reached
+        return may_be_rounding and refuted >= _REFUTATIONS_TO_STOP_ROUNDING
+
+
 class SharedViews:
     """Searches share a batch only if they hold the very same view."""
 
@@ -62,6 +91,16 @@ class SharedViews:
         if key not in self._made:  # Holding the model keeps its id unique.
             self._made[key] = model, choice(model, options, goal)
         return self._made[key][1]
+
+    def in_order(
+        self, choice: ViewChoice, model: Recogniser, options: SearchOptions, goal: Goal
+    ) -> ViewOrder:
+        def unrounded() -> SearchView:
+            return self.of(choice, model, replace(options, precision="float32"), goal)[-1]
+
+        own = self.of(choice, model, options, goal)
+        rounds = search_dtype(options.precision, device_of(own[-1])) != torch.float32
+        return ViewOrder(own, unrounded if rounds and options.precision == "auto" else None)
 
 
 def device_of(view: SearchView) -> torch.device:
