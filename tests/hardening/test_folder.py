@@ -126,3 +126,8 @@ def test_a_folder_of_format_1_is_finished_and_can_be_trained_on(gaining, tmp_pat
     assert (done.status, published(Path("hardened"))) == ("hardened", before)
     more = mishear.harden("speakers.csv", "hardened", steps=5, **options)
     assert (more.status, more.losses[:4], more.kept.step) == ("hardened", done.losses, 5)
+    assert list(more.settings["snr_db"]) == [25, 40]
+    again = mishear.harden("speakers.csv", "hardened", steps=6, **options)
+    assert (again.steps, list(again.settings["snr_db"])) == (6, [25, 40])
+    with pytest.raises(mishear.InputError, match="snr_db was"):
+        mishear.harden("speakers.csv", "hardened", steps=7, snr_db=(30, 55), **options)

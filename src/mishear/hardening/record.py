@@ -13,6 +13,11 @@ FILE_NAME = "harden.json"
 CONDITIONS = {"clean": "clean", "rooms": "in rooms", "noise": "in noise"}
 
 
+def weights_label(step: int, strength: float) -> str:
+    scaled = f", scaled to {strength:.0%}" if strength < 1 else ""
+    return f"step {step}{scaled}" if step else "the original"
+
+
 class Checkup(Settings):
     """One set of weights, on held-out clips. Format 1 has only the first five keys."""
 
@@ -35,8 +40,7 @@ class Checkup(Settings):
 
     @property
     def label(self) -> str:
-        scaled = f", scaled to {self.strength:.0%}" if self.strength < 1 else ""
-        return f"step {self.step}{scaled}" if self.step else "the original"
+        return weights_label(self.step, self.strength)
 
     def describe(self) -> str:
         rates = [f"{self.wer(key):.1%} {CONDITIONS[key]}" for key in self.errors]

@@ -53,6 +53,7 @@ def harden(
     asked, output = TrainingSettings.parse(settings, "hardening"), ModelFolder(Path(folder))
     _check_apart(model, output.path)
     output.check_usable(force)
+    asked = asked if force else _with_stored_snr(asked, output)
     group = ProcessGroup(device)
     report = progress if progress and group.rank == 0 else lambda _: None
     split = split_data(data, held_out, asked.seed, lambda text: report(TrainingProgress(note=text)))
@@ -82,6 +83,14 @@ def _check_apart(model: object, folder: Path) -> None:
         raise InputError(f"{folder} is the model's own folder, or lies in it: choose another")
 
 
+def _with_stored_snr(asked: TrainingSettings, output: ModelFolder) -> TrainingSettings:
+    """A training keeps its range unless one is named: another release's default may differ."""
+    records = output.records()
+    if not records or "snr_db" in asked.model_fields_set:
+        return asked
+    return asked.changed({"snr_db": records[0].settings["snr_db"]})
+
+
 def _identity(settings: TrainingSettings, student: Student, **facts: object) -> str:
     decisive = settings.model_dump(mode="json", exclude={"channel", *MAY_CHANGE})
     decisive |= {
@@ -97,8 +106,6 @@ def _is_this_training(
     if earlier.format > 1:
         return earlier.identity == _identity(settings, student, data=split.identity)
     former = {"check_clips": earlier.settings["check_clips"], "search_clips": None}
-    if "snr_db" not in settings.model_fields_set:  # Format 1 holds the default of its release.
-        former["snr_db"] = earlier.settings["snr_db"]
     return earlier.identity == _identity(settings, student, data=split.listed_identity, **former)
 
 

@@ -14,7 +14,7 @@ from mishear.hardening.checks import Checker
 from mishear.hardening.evidence import gain, merit_db, reads_well, worst_rise
 from mishear.hardening.pieces import PieceSource
 from mishear.hardening.process_group import ProcessGroup
-from mishear.hardening.record import Checkup, TrainingHistory
+from mishear.hardening.record import Checkup, TrainingHistory, weights_label
 from mishear.hardening.settings import TrainingSettings
 from mishear.hardening.student import Student, Weights
 from mishear.models.base import NumericalFailure
@@ -189,8 +189,7 @@ class Training:
         if found and not found.errors and self._share_done < 1:
             return False
         if not (found and found.errors):
-            scaled = f", scaled to {strength:.0%}," if strength < 1 else ""
-            self._note(f"Checking step {self.history.steps}{scaled} on held-out clips")
+            self._note(f"Checking {weights_label(*at)} on held-out clips")
             found = self._stored(self._checker.check(*at))
             rise = worst_rise(self.history.checks[0], found)
             self._note(f"Held out, {found.describe()}; {rise.describe()}")
