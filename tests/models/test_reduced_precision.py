@@ -28,6 +28,14 @@ def both_ways(function, hidden, loudness=1.0):
     return values, torch.autograd.grad(values, hidden, slope.to(values.dtype))[0]
 
 
+def test_a_linear_layer_in_float32_is_torchs_own_and_copies_no_weight():
+    layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
+    copied = search_copy(layer, torch.float32)
+    for _ in range(2):
+        torch.testing.assert_close(both_ways(copied, hidden), both_ways(layer, hidden))
+        layer.weight.data.mul_(2)
+
+
 @in_bytes
 def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones():
     layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)

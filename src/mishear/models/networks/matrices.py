@@ -1,7 +1,8 @@
 """Fixed [outputs, inputs] matrices that multiply rows quickly on a CPU.
 
 Left to itself, torch rearranges a matrix at every call, which for the few frames of a clip takes
-as long as the product. These are arranged once, in oneDNN's own layout.
+as long as the product. These are arranged once, in oneDNN's own layout. In float32, torch's
+own products come from MKL, which on AMD's processors takes two to three times as long as oneDNN.
 
 This file alone makes private calls to torch, and is why pyproject.toml bounds its version.
 """
@@ -27,21 +28,21 @@ def has_byte_products(device: torch.device) -> bool:
 
 
 class Matrix:
-    """In the precision of its weight, on any device."""
+    """In the precision of its weight, on any device. Only `arranged` does it copy the weight."""
 
-    def __init__(self, weight: Tensor) -> None:
+    def __init__(self, weight: Tensor, *, arranged: bool = True) -> None:
         has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
-        self._packed = has_onednn and (
+        self._on_onednn = has_onednn and (
             weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
         )
         self._weight, self._dtype = weight, weight.dtype
-        if self._packed:
+        if self._on_onednn and arranged:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
 
     def __call__(self, rows: Tensor) -> Tensor:
         # A cast rearranges in the same copy. Without one, `to` may leave the layout as it is.
         rows = rows.to(self._dtype, memory_format=torch.contiguous_format).contiguous()
-        if not self._packed:
+        if not self._on_onednn:
             return torch.nn.functional.linear(rows, self._weight).float()
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, None, "none", [], "").float()
 
@@ -53,7 +54,7 @@ class ByteMatrix:
         most = 127 if torch.cpu._is_vnni_supported() else _WEIGHT_LEVELS_WITHOUT_VNNI
         self._scales = weight.float().abs().amax(1).clamp_min(1e-30) / most
         levels = (weight / self._scales[:, None]).round_().to(torch.int8).contiguous()
-        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._on_onednn = torch.ops.onednn.qlinear_prepack(levels, None)
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -64,7 +65,7 @@ class ByteMatrix:
         levels = (rows / factors).round_().to(torch.int8)
         # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
         unsigned = levels.view(torch.uint8).bitwise_xor_(128)
-        weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, rows.dtype)
+        weight, output = (self._on_onednn, self._scales, self._zeros), (1.0, 0, rows.dtype)
         product = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
         )

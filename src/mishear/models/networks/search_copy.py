@@ -1,7 +1,8 @@
 """The search's copy of any network: frozen, in eval mode, and with cheaper products.
 
 Nearly all of a pass goes to linear layers. Only these change precision, so the residual stream
-and the norms stay in float32. All other weights are shared with the original.
+and the norms stay in float32. All other weights are shared with the original, and in float32
+these too.
 """
 
 import copy
@@ -19,7 +20,7 @@ def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
     replaced: dict[int, Any] = {id(buffer): buffer for buffer in network.buffers()}
     for weight in network.parameters():
         replaced[id(weight)] = nn.Parameter(weight.detach(), requires_grad=False)
-    if dtype != torch.float32:
+    if dtype != torch.float32 or all(weight.is_cpu for weight in network.parameters()):
         for part in network.modules():
             if type(part) is nn.Linear:
                 replaced[id(part)] = _FrozenLinear(part, dtype)
@@ -50,20 +51,22 @@ class _FrozenLinear(nn.Module):
         super().__init__()
         self.weight = layer.weight.detach()  # Some networks read their layers' weights.
         self.bias = None if layer.bias is None else layer.bias.detach()
-        self._dtype = dtype
+        self._dtype, self._arranged = dtype, dtype != torch.float32
 
     def forward(self, rows: Tensor) -> Tensor:
         return _Linear.apply(rows, self)
 
     @cached_property
     def matrix(self) -> Matrix:
-        return Matrix(self.weight.flatten(1).to(value_dtype(self._dtype)))
+        return Matrix(self.weight.flatten(1).to(value_dtype(self._dtype)), arranged=self._arranged)
 
     @cached_property
     def transposed(self) -> Matrix | ByteMatrix:
         """Not made for the layers that a damped gradient does not reach."""
         weight = self.weight.flatten(1).T
-        return ByteMatrix(weight) if self._dtype == torch.int8 else Matrix(weight.to(self._dtype))
+        if self._dtype == torch.int8:
+            return ByteMatrix(weight)
+        return Matrix(weight.to(self._dtype), arranged=self._arranged)
 
 
 class _FrozenPointwise(_FrozenLinear):

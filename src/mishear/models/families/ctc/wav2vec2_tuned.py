@@ -84,6 +84,8 @@ class _SearchNetwork:
         def frozen(module: Any) -> Any:
             if in_bytes:
                 return search_copy(module, torch.int8)
+            if dtype == torch.float32:
+                return search_copy(module, dtype)
             return copy.deepcopy(module).to(dtype).eval().requires_grad_(False)
 
         base = network.base_model
