@@ -70,6 +70,14 @@ def test_clips_of_unequal_length_share_a_batch_and_nothing_else(family):
     torch.testing.assert_close(view(clips, [target] * 4).losses, alone, rtol=1e-3, atol=0)
 
 
+@pytest.mark.parametrize("family", [name for name in tiny_families.FAMILIES if name != "moonshine"])
+def test_a_batch_of_confirmations_reads_what_the_stock_decoder_does(family, monkeypatch):
+    model, clips = model_of(family), [SPEECH, SPEECH[:7700], SPEECH[:10_460].flip(0)]
+    assert traits.transcribe_many(model) is None
+    monkeypatch.setattr("mishear.models.base.free_bytes", lambda _: 10**11)
+    assert traits.transcribe_many(model)(clips) == [stock_reading(family, clip) for clip in clips]
+
+
 @each_family
 def test_the_adapter_check_passes(family):
     findings = check_model(model_of(family), (SPEECH, 16_000))

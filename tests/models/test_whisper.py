@@ -5,6 +5,7 @@ import torch
 from transformers import WhisperProcessor
 
 from mishear import InputError, attack, load_model
+from mishear.models import traits
 from mishear.models.base import SearchOptions
 from mishear.models.check import check_model
 from mishear.models.families.whisper.model import Whisper
@@ -53,6 +54,15 @@ def test_the_front_end_equals_the_processors(processor, clip, samples):
     padded = torch.nn.functional.pad(audio, (0, 480_000 - samples))
     ours = LogMel(processor.feature_extractor, torch.device("cpu"))(padded[None])
     torch.testing.assert_close(ours, features(processor, audio), atol=1e-4, rtol=0)
+
+
+def test_a_batch_of_confirmations_reads_each_clip_as_it_does_alone(tiny, clip, monkeypatch):
+    clips = [clip[:14_000], clip]
+    monkeypatch.setattr("mishear.models.base.free_bytes", lambda _: 10**11)
+    shorter, longer = traits.transcribe_many(tiny)(clips)
+    assert [shorter, longer] == [tiny.transcribe(each) for each in clips]
+    assert 0 < len(shorter) < len(longer)
+    assert traits.transcribe_many(tiny.with_decoding({"num_beams": 2})) is None
 
 
 def test_the_loss_is_that_of_the_scores_in_generate(speaking, processor, clip):

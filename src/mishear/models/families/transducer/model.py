@@ -59,18 +59,31 @@ class Transducer(NetworkModel):
         path = self.generate(clip, self.stock.joint)
         return self._vocabulary.read([t for t in path if t != self._config.blank_token_id])
 
+    @property
+    def batches(self) -> bool:
+        return batch_samples_for(self.device) > 0
+
+    def transcribe_many(self, clips: Sequence[Tensor]) -> list[str]:
+        """By the search's own arithmetic in float32, which can leave out the padding."""
+        encode, heads = self._encoder(SearchOptions("float32")), Heads(self.stock)
+        size = max(1, batch_samples_for(self.device) // max(map(len, clips)))
+        with self.judging(self.stock.joint):
+            batches = (encode(clips[at : at + size]) for at in range(0, len(clips), size))
+            return [self._vocabulary.read(heads.decode(row)) for b in batches for row in b.rows()]
+
     def search_views(self, options: SearchOptions) -> Sequence[SearchView]:
-        network = self.for_search(view_dtype(options, self.device))
         heads = Heads(self.for_search(value_dtype(view_dtype(options, self.device))))
+        readers = ClipView(partial(self._sentence, heads), partial(self._words, heads))
+        batch_samples = batch_samples_for(self.device)
+        return [_FramesView(self._encoder(options), readers, batch_samples, self.device)]
+
+    def _encoder(self, options: SearchOptions) -> Callable[[Sequence[Tensor]], Ragged]:
+        network = self.for_search(view_dtype(options, self.device))
 
         def encode(**inputs: Tensor) -> Tensor:
             return network.get_audio_features(**inputs).pooler_output
 
-        frames = partial(encode_masked, self, encode, damper=Damper(), options=options)
-        readers = partial(self._sentence, heads), partial(self._words, heads)
-        return [
-            _FramesView(frames, ClipView(*readers), batch_samples_for(self.device), self.device)
-        ]
+        return partial(encode_masked, self, encode, damper=Damper(), options=options)
 
     def _sentence(self, heads: Heads, frames: Tensor, target: Tokens) -> tuple[Tensor, str]:
         written, read = heads.decode(frames), self._vocabulary.read

@@ -67,8 +67,8 @@ class WhisperDecoder:
         rows[0, list(self._stored.begin_suppress_tokens or ())] = -math.inf
         return rows.to(self._model.device)
 
-    def generate(self, features: Tensor) -> list[int]:
-        """The tokens of the text, without timestamps or the end."""
+    def generate(self, features: Tensor) -> list[list[int]]:
+        """The tokens of each clip's text, without timestamps or the end."""
         model = copy.copy(self._model)  # Or `generate` refills what is None from the stored ones.
         config = model.generation_config = copy.deepcopy(self._stored)
         options = {key: value for key, value in self.settings.items() if key not in _OURS}
@@ -91,7 +91,10 @@ class WhisperDecoder:
                 logprob_threshold=self.settings["logprob_threshold"],  # Or it keeps no scores.
                 temperature=0.0,
             )
-        return list(filter(self._is_text, written[0].tolist()))
+        rows = written.tolist()
+        if len(rows) > 1:  # The shorter ones are filled up.
+            rows = [[token for token in row if token != config.pad_token_id] for row in rows]
+        return [list(filter(self._is_text, row)) for row in rows]
 
     def _is_text(self, token: int) -> bool:
         """Added tokens come after the timestamps, which older tokenizers do not list."""

@@ -14,6 +14,7 @@ from mishear.models.decoding.view import DecodingView
 from mishear.models.families.whisper.decoder import SETTINGS, WhisperDecoder
 from mishear.models.families.whisper.network import (
     WhisperNetwork,
+    batch_frames,
     multiplications,
     stand_in_voice,
     zero_padded,
@@ -69,16 +70,25 @@ class Whisper(PretrainedModel):
 
     def own_target(self, clip: Tensor) -> Spelling:
         """What it writes for `clip`, token for token: a target for one run of the decoder."""
-        written = self._decoder.generate(self._features(clip))[: self._decoder.most_tokens - 1]
+        written = self._decoder.generate(self._features(clip))[0][: self._decoder.most_tokens - 1]
         return Spelling(self._speller.read(written), (*written, self._speller.end), fixed=True)
 
     def transcribe(self, clip: Tensor) -> str:
-        return self._speller.read(self._decoder.generate(self._features(clip)))
+        return self._speller.read(self._decoder.generate(self._features(clip))[0])
+
+    @property
+    def batches(self) -> bool:
+        return self._decoder.is_greedy and self._batch_clips() > 0
+
+    def transcribe_many(self, clips: Sequence[Tensor]) -> list[str]:
+        features = torch.cat([self._features(clip) for clip in clips])
+        written = map(self._decoder.generate, features.split(max(1, self._batch_clips())))
+        return [self._speller.read(row) for rows in written for row in rows]
 
     def log_probs(self, clip: Tensor) -> Tensor:
         """[positions, vocabulary]: the distribution behind each token written, the end too."""
         features, prompt = self._features(clip), self._decoder.prompt
-        written = self._decoder.generate(features)[: self._decoder.most_tokens]
+        written = self._decoder.generate(features)[0][: self._decoder.most_tokens]
         with exact_arithmetic(features.device):
             tokens = torch.tensor([prompt + written], device=features.device)
             logits = self.stock(features, decoder_input_ids=tokens).logits
@@ -95,6 +105,11 @@ class Whisper(PretrainedModel):
             for padding in (borrowed, "own", "computed")
         ]
         return views if decoder.is_greedy else [*views[:2], DecodingView(views[0], self)]
+
+    def _batch_clips(self) -> int:
+        """Each fills the whole window."""
+        config = self.stock.config
+        return batch_frames(config, self.device) // config.max_source_positions
 
     def _use(self, decoder: WhisperDecoder) -> None:
         self._decoder, self.language = decoder, decoder.language

@@ -135,9 +135,7 @@ class WhisperNetwork:
         return multiplications(self._config, frames, context) / multiplications(self._config)
 
     def batch_frames(self) -> int:
-        """How many computed frames a GPU takes at once."""
-        layers = self._config.encoder_layers + self._config.decoder_layers
-        return batch_samples_for(self.device, self._config.d_model * layers * _BYTES_PER_STATE)
+        return batch_frames(self._config, self.device)
 
     def _embed(self, clips: Sequence[Tensor], frames: int) -> Tensor:
         # One frame more keeps the convolutions' own edge out of the result.
@@ -161,6 +159,12 @@ class WhisperNetwork:
         else:
             mixed = attend_with_kept(queries, *parts)
         return attention.out_proj(mixed.float().transpose(1, 2).flatten(2))
+
+
+def batch_frames(config: Any, device: torch.device) -> int:
+    """How many computed frames a GPU takes at once."""
+    layers = config.encoder_layers + config.decoder_layers
+    return batch_samples_for(device, config.d_model * layers * _BYTES_PER_STATE)
 
 
 def multiplications(
