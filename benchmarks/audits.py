@@ -123,14 +123,14 @@ def pairs() -> Table:
 def shortfalls() -> Table:
     rows = []
     for model in MODELS:
-        default, repeat, _ = found = [by_clip(model, run) for run in RUNS]
-        if not (names := [clip for clip in default if clip in repeat]):
+        default, repeat, long = found = [by_clip(model, run) for run in RUNS]
+        if not (names := [clip for clip in default if clip in long]):
             continue
         short = [max(run[c] for run in found if c in run) - default[c] for c in names]
-        apart = [abs(default[clip] - repeat[clip]) for clip in names]
+        apart = [abs(default[clip] - repeat[clip]) for clip in names if clip in repeat]
         steps = [by_clip(model, run, "steps") for run in RUNS]
         spent = [sum(run.get(clip, 0) for run in steps) for clip in names]
-        gaps = (f"{median(each):.1f}; {max(each):.1f}" for each in (short, apart))
+        gaps = (f"{median(each):.1f}; {max(each):.1f}" if each else "–" for each in (short, apart))
         usual = round(sum(steps[0][clip] for clip in names) / len(names))
         rows.append([name(model), len(names), usual, *gaps, round(min(spent))])
     header = ["Model", "Clips", "Steps", "Under the best known (dB)", "Between two seeds (dB)"]
