@@ -32,7 +32,9 @@ def test_few_passes_go_to_examples_that_are_expected_to_fail_in_most_rooms(toy_m
         ((16, True), (14, True), 2.7, "quiet"),
         ((15, True), (13, True), 5.4, "loud"),
         ((15, True), (13, True), 5.6, "quiet"),
-        ((13, True), (12, True), 40, "loud"),
+        ((13, True), (12, True), 2.8, "loud"),
+        ((13, True), (12, True), 3.0, "quiet"),
+        ((9, True), (8, True), 40, "loud"),
         ((10, True), (16, False), 40, "loud"),
         ((8, True), (16, False), 6, "quiet"),
     ],
@@ -68,3 +70,19 @@ def test_a_sure_example_that_is_too_loud_to_win_does_not_displace_one_that_can(t
     readings[:] = ["go"] * 17
     best.confirm()
     assert torch.equal(best.state.best, quiet)
+
+
+@pytest.mark.parametrize(("later_share", "kept"), [(13 / 16, "later"), (4 / 16, "lucky")])
+def test_a_lucky_run_gives_way_to_later_examples_unless_they_fail(
+    toy_model, toy_clip, later_share, kept
+):
+    problem = prepare(toy_model, toy_clip, Spec(target="go", channel="delay")).problem
+    model = SimpleNamespace(transcribe_passes=0, transcribe=lambda _: "go")
+    best = BestExample(replace(problem, model=model), PassBudget(None))
+    examples = {"lucky": torch.full((800,), 0.04), "later": torch.full((800,), 0.05)}
+    best.verify(torch.full((800,), 0.1), 0.1)
+    best.state.due_pass = 1.0
+    best.offer(examples["lucky"], 0.04, 1.0, 0.0)
+    for _ in range(20):
+        best.offer(examples["later"], 0.05, later_share, 0.0)
+    assert torch.equal(best.close(), examples[kept])

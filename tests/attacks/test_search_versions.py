@@ -24,17 +24,17 @@ LOOP = (
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "b5799821"),
-    "silence": (("fast", "stages", "paper"), 1, "b5799821"),
-    "qin": (("qin",), 1, "69a68b60"),
-    "fgsm": (("pgd",), 2, "a5c3f837"),
-    "pgd": (("pgd",), 2, "a5c3f837"),
-    "kenansville": (("kenansville",), 2, "289c2d52"),
-    "genetic": (("genetic",), 2, "9b79521d"),
-    "noise": (("noise",), 2, "2098f499"),
-    "faintest_noise": (("noise", "sphere"), 2, "625f9e19"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "53e8fcc7"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "53e8fcc7"),
+    "integrated": (("fast", "stages", "paper"), 1, "5d098c1d"),
+    "silence": (("fast", "stages", "paper"), 1, "5d098c1d"),
+    "qin": (("qin",), 1, "daaa11c3"),
+    "fgsm": (("pgd",), 2, "a31d4a24"),
+    "pgd": (("pgd",), 2, "a31d4a24"),
+    "kenansville": (("kenansville",), 2, "1268548f"),
+    "genetic": (("genetic",), 2, "5806700e"),
+    "noise": (("noise",), 2, "31d7b9f3"),
+    "faintest_noise": (("noise", "sphere"), 2, "1dc2b734"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "22b5c35d"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "22b5c35d"),
 }
 
 

@@ -79,6 +79,16 @@ def test_the_radius_settles_at_its_share_of_successes_whatever_the_need(
     assert stepper.state.radius_db == pytest.approx(expected_db, abs=0.7)
 
 
+def test_a_late_and_loud_arrival_comes_back_to_what_is_needed(toy_model, toy_clip):
+    stepper, draws = stepper_for(toy_model, toy_clip, "robust"), random.Random(0)
+    for step in range(400):
+        told(stepper, 0.0, step / 1000)
+    needed_db = stepper.state.radius_db - 15
+    for step in range(400, 1000):
+        told(stepper, float(draws.gauss(stepper.state.radius_db, 1.0) > needed_db), step / 1000)
+    assert stepper.state.radius_db == pytest.approx(NormalDist(needed_db).inv_cdf(0.9), abs=1.0)
+
+
 def test_after_a_loud_success_steps_are_as_long_as_after_a_quieter_one(toy_model, toy_clip):
     def length(radius_db):
         stepper = stepper_for(toy_model, toy_clip, "baseline")

@@ -18,6 +18,9 @@ from mishear.seeds import stream
 _WAIT_PASSES, _WAIT_IN_CONFIRMATIONS = 12, 12
 # A period's best is its narrowest success, and is often refuted: a short search needs several.
 _LEAST_PERIODS, _LEAST_WAIT_IN_CONFIRMATIONS = 6, 4
+# With one draw a step, a run of successes is mostly luck, while the example improves as the steps
+# shrink. So a waiting candidate's expected share fades by this much with each step.
+_FADING = 0.02
 
 
 @dataclass
@@ -95,6 +98,8 @@ class BestExample:
         if state.share == 0 and loss < state.loss:
             state.best, state.loss = example.clone(), loss  # A view would keep its whole batch.
         share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
+        if self._problem.enough_share < 1 and self.found:
+            state.candidate_share -= _FADING
         if share > 0:
             hopeful = self._ranking.hopeful(share, score, self._best_rank)
             # Among the hopeful, the surest is the least likely to waste a confirmation.

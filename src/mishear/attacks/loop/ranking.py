@@ -6,8 +6,8 @@ from dataclasses import dataclass
 # An example that fails with no channel still counts, but gives way to most that hold in both.
 SHARE_IF_NOT_DRY = 0.55
 # A share that is just enough falls short in many selections by chance, and in all of a search's if
-# its fixed draws are hard. So a shortfall of a few standard errors only counts as being louder.
-_EXCUSED_ERRORS, _DB_PER_ERROR = 2.0, 3.0
+# its fixed draws are hard. So a shortfall only counts as being louder, by its standard errors.
+_DB_PER_ERROR = 3.0
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,9 @@ class Ranking:
     @property
     def _excused_share(self) -> float:
         """No quiet makes up for a failure in most draws, or with no channel."""
-        excused = self.enough_share - _EXCUSED_ERRORS * self._standard_error
-        return min(self.enough_share, max(excused, SHARE_IF_NOT_DRY + 1e-6))
+        if not self._standard_error:
+            return self.enough_share
+        return min(self.enough_share, SHARE_IF_NOT_DRY + 1e-6)
 
     def _weighed(self, share: float, score: float) -> float:
         """The score, raised for a share that is short of enough but excused."""

@@ -27,6 +27,10 @@ class Tuning:
     """The goal is reached once more than this share of the recent steps succeed."""
     success_share: float = 0.35
     stride_db: float = 1.5
+    stride_exponent: float = 1.0
+    """Strides shrink as this power of the step size."""
+    easy_strides: float = 1.0
+    """They are up to this many times as long while more steps succeed than are wanted."""
     rate_share: float = 1.0
     """Of the recipe's learning rate."""
     cooling_steps: float = 20.0
@@ -60,6 +64,8 @@ def tuning_for(recipe: Recipe, *, has_channel: bool) -> Tuning:
         reached_share=0.3,
         success_share=recipe.room_success,
         stride_db=0.7,
+        stride_exponent=0.5,
+        easy_strides=4.0,
         rate_share=0.5,
         cooling_steps=80.0,
         cooling_failures=100.0,
@@ -132,11 +138,14 @@ class ReachAndRefine:
     def _refine(self, success: float, haste: float) -> None:
         """Quieter after a success and louder after a failure, so that a set share succeeds.
 
-        Long steps fail by their own noise, so no more than half of them need succeed.
+        Long steps fail by their own noise, so no more than half of them need succeed. Where nearly
+        all are to, a success moves the radius little, and a loud arrival would never be undone.
         """
         state, tuning, size = self.state, self._tuning, self._step_size()
         wanted = tuning.success_share - max(0, tuning.success_share - 0.5) * size**2
-        state.radius_db += tuning.stride_db * size * min(haste, 2.0) * (wanted - success)
+        ease = max(0.0, state.recent_success - wanted) / (1 - wanted)
+        stride_db = tuning.stride_db * size**tuning.stride_exponent * min(haste, 2.0)
+        state.radius_db += stride_db * (1 + (tuning.easy_strides - 1) * ease) * (wanted - success)
         state.failures += 1 - success
 
     def _step_size(self) -> float:
