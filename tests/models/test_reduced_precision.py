@@ -36,6 +36,29 @@ def test_a_linear_layer_in_float32_is_torchs_own_and_copies_no_weight():
         layer.weight.data.mul_(2)
 
 
+def test_a_linear_layers_output_may_be_changed_in_place():
+    layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
+    network = torch.nn.Sequential(layer, torch.nn.ReLU(inplace=True))
+    copied = search_copy(network, torch.float32)
+    torch.testing.assert_close(both_ways(copied, hidden), both_ways(network, hidden))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.register_forward_hook(lambda _, __, output: -output),
+        lambda layer: layer.register_forward_pre_hook(lambda _, given: -given[0]),
+        lambda layer: setattr(layer, "forward", torch.sin),
+    ],
+)
+def test_a_linear_layer_keeps_what_its_owner_added(change, dtype):
+    layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)
+    change(layer)
+    copied = search_copy(layer, dtype)
+    torch.testing.assert_close(both_ways(copied, hidden), both_ways(layer, hidden))
+
+
 @in_bytes
 def test_a_linear_layer_keeps_the_gradient_of_faint_frames_beside_loud_ones():
     layer, hidden = torch.nn.Linear(48, 80), torch.randn(2, 21, 48)

@@ -54,7 +54,7 @@ class ByteMatrix:
         most = 127 if torch.cpu._is_vnni_supported() else _WEIGHT_LEVELS_WITHOUT_VNNI
         self._scales = weight.float().abs().amax(1).clamp_min(1e-30) / most
         levels = (weight / self._scales[:, None]).round_().to(torch.int8).contiguous()
-        self._on_onednn = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ class ByteMatrix:
         levels = (rows / factors).round_().to(torch.int8)
         # Unsigned, around 128: for signed rows oneDNN falls back on a loop 1,000 times as slow.
         unsigned = levels.view(torch.uint8).bitwise_xor_(128)
-        weight, output = (self._on_onednn, self._scales, self._zeros), (1.0, 0, rows.dtype)
+        weight, output = (self._packed, self._scales, self._zeros), (1.0, 0, rows.dtype)
         product = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, *weight, None, *output, "none", [], ""
         )

@@ -21,12 +21,17 @@ def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
     for weight in network.parameters():
         replaced[id(weight)] = nn.Parameter(weight.detach(), requires_grad=False)
     if dtype != torch.float32 or all(weight.is_cpu for weight in network.parameters()):
-        for part in network.modules():
+        for part in filter(_is_stock, network.modules()):
             if type(part) is nn.Linear:
                 replaced[id(part)] = _FrozenLinear(part, dtype)
             elif type(part) is nn.Conv1d and _is_pointwise(part):
                 replaced[id(part)] = _FrozenPointwise(part, dtype)
     return copy.deepcopy(network, replaced).eval()
+
+
+def _is_stock(part: nn.Module) -> bool:
+    """A stand-in would lose a hook or a replaced method, and so compute something else."""
+    return not (part._forward_pre_hooks or part._forward_hooks or "forward" in vars(part))
 
 
 def _is_pointwise(conv: nn.Conv1d) -> bool:
@@ -38,7 +43,7 @@ class _Linear(torch.autograd.Function):
     def forward(context: Any, rows: Tensor, layer: "_FrozenLinear") -> Tensor:
         context.layer = layer
         context.set_materialize_grads(False)
-        product = layer.matrix(rows)
+        product = layer.matrix(rows).detach()  # A view could not be changed in place later.
         return product if layer.bias is None else product.add_(layer.bias)
 
     @staticmethod
