@@ -104,8 +104,8 @@ def test_its_own_tokens_take_one_run_of_the_decoder(folder, clips, monkeypatch):
     expected = torch.nn.functional.cross_entropy(
         written, torch.tensor(target.tokens), reduction="sum"
     )
-    runs, decode = [], view.network.decode
-    monkeypatch.setattr(view.network, "decode", lambda *given: runs.append(1) or decode(*given))
+    runs, logits = [], view.network.logits
+    monkeypatch.setattr(view.network, "logits", lambda *given: runs.append(1) or logits(*given))
     assert view(clips[:1], [target]).losses.item() == pytest.approx(expected.item(), rel=1e-3)
     assert len(runs) == 1
 

@@ -20,6 +20,7 @@ from mishear.models.families.ctc.wav2vec2_tuned import (
     is_tunable,
 )
 from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.altered import is_altered
 from mishear.models.networks.masked import encode_masked, masks_its_padding
 from mishear.models.networks.network import NetworkModel
 from mishear.models.sample_speech import sample_speech
@@ -72,7 +73,7 @@ class HuggingFaceCtc(NetworkModel, CtcModel):
     def _search_logits(self, dtype: torch.dtype, options: SearchOptions) -> ClipLogits:
         if masks_its_padding(self.stock):
             return partial(self._masked_logits, self.for_search(dtype), Damper(), options)
-        if not is_tunable(self.stock.config):
+        if not is_tunable(self.stock.config) or is_altered(self.stock):
             return super()._search_logits(dtype, options)
         if dtype not in self._tuned:
             self._tuned[dtype] = TunedWav2Vec2(

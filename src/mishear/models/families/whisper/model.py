@@ -23,7 +23,9 @@ from mishear.models.families.whisper.readers import ForcedReader
 from mishear.models.families.whisper.spelling import Speller, Spelling
 from mishear.models.families.whisper.trained_part import WhisperEncoder
 from mishear.models.families.whisper.views import WhisperView
+from mishear.models.families.whisper.whole_network import WholeNetwork
 from mishear.models.loading.pretrained import Pretrained
+from mishear.models.networks.altered import is_altered
 from mishear.models.networks.network import PretrainedModel
 
 
@@ -45,6 +47,7 @@ class Whisper(PretrainedModel):
                 f"{self.name} reads {model.config.num_mel_bins} mel bands, and its feature "
                 f"extractor makes {extractor.feature_size}: give it the one it was trained with"
             )
+        self._altered = is_altered(model)
         self._networks: dict[tuple[torch.dtype, bool], tuple[WhisperNetwork, Any]] = {}
         self._use(WhisperDecoder(model, tokenizer, self.language, self.name, {}))
 
@@ -100,10 +103,8 @@ class Whisper(PretrainedModel):
         reader = ForcedReader(
             network, decoder.prompt, self._speller, decoder.suppression(), decoder.context_length
         )
-        views = [
-            WhisperView(network, reader, self._check_length, padding)
-            for padding in (borrowed, "own", "computed")
-        ]
+        paddings = ["computed"] if self._altered else [borrowed, "own", "computed"]
+        views = [WhisperView(network, reader, self._check_length, each) for each in paddings]
         return views if decoder.is_greedy else [*views[:2], DecodingView(views[0], self)]
 
     def _batch_clips(self) -> int:
@@ -126,7 +127,8 @@ class Whisper(PretrainedModel):
         """With the padding that it borrows."""
         kind = (dtype, self._decoder.settings["zero_padding"])
         if kind not in self._networks:
-            network = WhisperNetwork(self.stock, self._extractor, *kind)
+            make = WholeNetwork if self._altered else WhisperNetwork
+            network = make(self.stock, self._extractor, *kind)
             self._networks[kind] = network, network.padding_of([stand_in_voice()])
         return self._networks[kind]
 

@@ -72,9 +72,9 @@ class WhisperNetwork:
         self.frame_samples: int = extractor.n_samples // self.window_frames
         self._config = model.config
         self._log_mel = LogMel(extractor, self.device)
-        rounded = search_copy(model, dtype)
-        self._encoder, self._decoder = rounded.model.encoder, rounded.model.decoder
-        self._head = rounded.proj_out
+        self._model = search_copy(model, dtype)
+        self._encoder, self._decoder = self._model.model.encoder, self._model.model.decoder
+        self._head = self._model.proj_out
 
     def padding_of(self, clips: Sequence[Tensor]) -> list[Memory]:
         """The memories of the encoder's layers, then those that the decoder's layers read."""
@@ -107,7 +107,11 @@ class WhisperNetwork:
             remember(layer.encoder_attn, states)
         return heard
 
-    def decode(self, heard: Sequence[Heard], tokens: Tensor, first: int) -> Tensor:
+    def logits(self, heard: Sequence[Heard], tokens: Tensor, first: int) -> Tensor:
+        """What chooses each of [clips, positions] tokens after the `first`, given those before."""
+        return self._scores(self._decode(heard, tokens[:, :-1], first), tokens[:, first + 1 :])
+
+    def _decode(self, heard: Sequence[Heard], tokens: Tensor, first: int) -> Tensor:
         """The states from which the token after each of [clips, positions] tokens is chosen."""
         positions = self._decoder.embed_positions.weight[: tokens.shape[1]]
         hidden = self._decoder.embed_tokens(tokens) + positions
@@ -121,7 +125,7 @@ class WhisperNetwork:
             hidden = hidden + _feed_forward(layer, hidden)
         return self._decoder.layer_norm(hidden[:, first:])
 
-    def logits(self, states: Tensor, wanted: Tensor) -> Tensor:
+    def _scores(self, states: Tensor, wanted: Tensor) -> Tensor:
         """Those of the `wanted` token and its closest rivals are not rounded: they decide."""
         rough = self._head(states)
         if self.dtype == torch.float32:
@@ -137,13 +141,16 @@ class WhisperNetwork:
     def batch_frames(self) -> int:
         return batch_frames(self._config, self.device)
 
+    def _features(self, clips: Sequence[Tensor], frames: int) -> Tensor:
+        audio = Ragged.of(clips).to(self.device).values
+        mels = self._log_mel(
+            functional.pad(audio, (0, frames * self.frame_samples - audio.shape[1]))
+        )
+        return zero_padded(mels, clips, self.frame_samples // 2) if self._zero_padding else mels
+
     def _embed(self, clips: Sequence[Tensor], frames: int) -> Tensor:
         # One frame more keeps the convolutions' own edge out of the result.
-        samples = min(frames + 1, self.window_frames) * self.frame_samples
-        audio = Ragged.of(clips).to(self.device).values
-        hidden = self._log_mel(functional.pad(audio, (0, samples - audio.shape[1])))
-        if self._zero_padding:
-            hidden = zero_padded(hidden, clips, self.frame_samples // 2)
+        hidden = self._features(clips, min(frames + 1, self.window_frames))
         hidden = functional.gelu(self._encoder.conv2(functional.gelu(self._encoder.conv1(hidden))))
         return self._encoder.embed_positions.weight[:frames] + hidden.transpose(1, 2)[:, :frames]
 

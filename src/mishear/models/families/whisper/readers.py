@@ -62,8 +62,7 @@ class ForcedReader:
         """[targets, positions, vocabulary]: what chooses each token, given those before it."""
         fed = pad_sequence([torch.tensor([*self.prompt, *row]) for row in targets], True)
         fed, first = sent(fed, self.network.device), len(self.prompt) - 1
-        states = self.network.decode(memories, fed[:, :-1], first)
-        logits = self.network.logits(states, fed[:, first + 1 :])
+        logits = self.network.logits(memories, fed, first)
         later = torch.arange(logits.shape[1], device=logits.device).clamp(max=1)
         return logits + self.suppression[later]
 
