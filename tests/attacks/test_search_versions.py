@@ -24,17 +24,17 @@ LOOP = (
 WORDS = ("verdicts/breaking.py", "models/**/words.py")
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
-    "integrated": (("fast", "stages", "paper"), 1, "5d098c1d"),
-    "silence": (("fast", "stages", "paper"), 1, "5d098c1d"),
-    "qin": (("qin",), 1, "daaa11c3"),
-    "fgsm": (("pgd",), 2, "a31d4a24"),
-    "pgd": (("pgd",), 2, "a31d4a24"),
-    "kenansville": (("kenansville",), 2, "1268548f"),
-    "genetic": (("genetic",), 2, "5806700e"),
-    "noise": (("noise",), 2, "31d7b9f3"),
-    "faintest_noise": (("noise", "sphere"), 2, "1dc2b734"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "22b5c35d"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "22b5c35d"),
+    "integrated": (("fast", "stages", "paper"), 1, "5efa266d"),
+    "silence": (("fast", "stages", "paper"), 1, "5efa266d"),
+    "qin": (("qin",), 1, "29fcbc4b"),
+    "fgsm": (("pgd",), 2, "2d2a1799"),
+    "pgd": (("pgd",), 2, "2d2a1799"),
+    "kenansville": (("kenansville",), 2, "0be8ebd5"),
+    "genetic": (("genetic",), 2, "8d506377"),
+    "noise": (("noise",), 2, "eda6327b"),
+    "faintest_noise": (("noise", "sphere"), 2, "7ad1aec8"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "1acec6bb"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "1acec6bb"),
 }
 
 

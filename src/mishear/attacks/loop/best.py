@@ -98,7 +98,7 @@ class BestExample:
         if state.share == 0 and loss < state.loss:
             state.best, state.loss = example.clone(), loss  # A view would keep its whole batch.
         share = min(round(share * self._draws) / self._draws, self._problem.enough_share)
-        if self._problem.enough_share < 1 and self.found:
+        if self._ranking.excuses_shortfalls and self.found:
             state.candidate_share -= _FADING
         if share > 0:
             hopeful = self._ranking.hopeful(share, score, self._best_rank)

@@ -27,13 +27,18 @@ class Ranking:
         return min(expected_share, self._excused_share) > best_share or -score > best_quiet
 
     @property
+    def excuses_shortfalls(self) -> bool:
+        """Where every draw must succeed, a failure is not one of chance."""
+        return self.enough_share < 1
+
+    @property
     def _standard_error(self) -> float:
         return math.sqrt(self.enough_share * (1 - self.enough_share) / self.draws)
 
     @property
     def _excused_share(self) -> float:
         """No quiet makes up for a failure in most draws, or with no channel."""
-        if not self._standard_error:
+        if not self.excuses_shortfalls:
             return self.enough_share
         return min(self.enough_share, SHARE_IF_NOT_DRY + 1e-6)
 
