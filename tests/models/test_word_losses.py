@@ -40,7 +40,7 @@ def losses_of(written, target="▁look ▁at ▁it .", rival=None):
         position, token, chance = rival
         chances[position] *= 1 - chance
         chances[position, TOKENS.index(token)] = chance
-    return WORDING.losses(chances.log().float(), written, ids(target)).tolist()
+    return WORDING.losses(chances.log().float()[None], [written], [ids(target)])[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,36 @@ def test_a_words_loss_is_minus_the_log_of_its_chance(written, rival, chances):
 def test_in_a_script_without_spaces_each_character_is_a_word():
     assert losses_of("你好 吗", "你 好 吗") == pytest.approx([0, 0, 0], abs=1e-14)
     assert [loss > 60 for loss in losses_of("你 吗", "你 好 吗")] == [False, True, False]
+
+
+SENTENCES = [
+    ("▁L ook , ▁at . ▁ ▁it", "▁look ▁at ▁it ."),
+    ("", "▁look ▁at"),
+    ("▁that", ""),
+    ("你 吗", "你 好 吗"),
+]
+
+
+def read_together(pairs):
+    written, meant = ([ids(pair[at]) for pair in pairs] for at in (0, 1))
+    logits = torch.randn(8, len(TOKENS), generator=torch.Generator().manual_seed(0))
+    logits = logits.repeat(len(pairs), 1, 1).requires_grad_()
+    with torch.profiler.profile() as profile:
+        losses = WORDING.losses(logits, written, meant)
+    return losses, torch.autograd.grad(losses.sum(), logits)[0], len(profile.events())
+
+
+def test_a_batch_has_the_losses_and_gradients_of_its_clips():
+    losses, gradients, _ = read_together(SENTENCES)
+    for pair, loss, gradient in zip(SENTENCES, losses, gradients, strict=True):
+        (alone,), (own_gradient,), _ = read_together([pair])
+        torch.testing.assert_close((loss[: len(alone)], gradient), (alone, own_gradient))
+        assert not loss[len(alone) :].any()
+
+
+def test_a_larger_batch_takes_no_more_operations():
+    counts = [read_together(times * SENTENCES)[2] for times in (1, 1, 8)]  # The first makes tables.
+    assert counts[2] <= counts[1]
 
 
 @functools.cache

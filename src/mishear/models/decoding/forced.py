@@ -103,12 +103,12 @@ class ForcedWords:
             for aim, clip in zip(aims, clips, strict=True)
         ]
         logits, written = self._greedy(self.view.hear(clips), [a.written for a in aims], limits)
-        losses = []
-        for aim, rows, tokens in zip(aims, logits, written, strict=True):
-            aim.written, sharp = tokens, _SHARPNESS * rows[: len(tokens) + 1]
-            losses.append(self.view.wording.losses(sharp, tokens, aim.target[:-1]))
+        for aim, tokens in zip(aims, written, strict=True):
+            aim.written = tokens
+        meant = [aim.target[:-1] for aim in aims]
+        losses = self.view.wording.losses(_SHARPNESS * logits, written, meant)
         read = self.view.phrasing.vocabulary.read
-        return Reading(pad_sequence(losses, True), list(map(read, written)))
+        return Reading(losses, list(map(read, written)))
 
     def passes(self, samples: int) -> float:
         return 1.0

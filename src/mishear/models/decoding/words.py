@@ -15,13 +15,15 @@ from typing import TypeAlias
 import jiwer
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
+from mishear.models.decoding.exits import Exit, word_losses
 from mishear.models.vocabulary import Vocabulary
-from mishear.models.words import NEVER, owners
+from mishear.models.words import owners
 from mishear.text import is_unspaced, words
 
 Tokens: TypeAlias = tuple[int, ...]
+# Kinds of token, as bits. A separating one leaves the word before it as it is.
+_SILENT, _SEPARATING, _ANY = 1, 2, 4
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,13 @@ class Wording:
     ends: Sequence[int]
     """The tokens that stand for writing no more."""
 
-    def losses(self, logits: Tensor, written: Tokens, target: Tokens) -> Tensor:
-        """For each word of `target`. Row n of `logits` chooses what follows `written[:n]`."""
-        log_probs = logits.cpu().double().log_softmax(-1)  # A sure word fails less often than 1e-7.
-        taken = log_probs[range(len(written)), written]
-        losses = [log_probs[:0, 0]]
-        for start, exits in self._exits(written, target):
-            reaching = pad(taken[start : start + len(exits) - 1].cumsum(0), (1, 0))
-            leaving = log_probs[start : start + len(exits)].masked_fill(~exits, NEVER)
-            losses.append(-(reaching + leaving.logsumexp(1)).logsumexp(0, keepdim=True))
-        return torch.cat(losses)
+    def losses(self, logits: Tensor, written: Sequence[Tokens], meant: Sequence[Tokens]) -> Tensor:
+        """[clips, words meant]. A clip's row n of `logits` chooses what follows n written."""
+        exits = [list(self._exits(*pair)) for pair in zip(written, meant, strict=True)]
+        return word_losses(logits, exits, self._groups)
 
-    def _exits(self, written: Tokens, target: Tokens) -> Iterator[tuple[int, Tensor]]:
-        """For each word: where it is due, and which tokens settle it as right from there on."""
+    def _exits(self, written: Tokens, target: Tokens) -> Iterator[list[Exit]]:
+        """For each word: which tokens settle it as right, from where it is due on."""
         read = self.vocabulary.read
         text, heard = read(target), read(written)
         meant, found = words(text, text), words(heard, heard)
@@ -58,7 +54,7 @@ class Wording:
                 spellings = {target[self._span(target, in_target, place)]}
             if spaced:
                 spellings |= self._cases(word, written[: span.start])
-            yield span.start, self._ways(written[span.start :], spellings, right, spaced)
+            yield self._ways(written, span.start, spellings, right, spaced)
 
     def _span(self, tokens: Tokens, places: Sequence[int], place: int) -> slice:
         """A word's tokens, with the spaces and punctuation before it."""
@@ -76,24 +72,27 @@ class Wording:
         spellings = (split(gap + form) for gap in ("", " ") for form in (word, word.capitalize()))
         return {each for each in spellings if read(before + each) == wanted}
 
-    def _ways(self, ahead: Tokens, spellings: set[Tokens], right: bool, spaced: bool) -> Tensor:
-        """[positions in `ahead`, tokens]: where each spelling parts from it, or is whole."""
+    def _ways(
+        self, written: Tokens, start: int, spellings: set[Tokens], right: bool, spaced: bool
+    ) -> list[Exit]:
+        """Where each spelling parts from what is written, or is whole."""
+        ahead = written[start:]
         lead = next((i for i, token in enumerate(ahead) if not self._silent[token]), len(ahead))
-        exits = torch.zeros(
-            lead + max(map(len, spellings)) + 1, len(self._silent), dtype=torch.bool
-        )
-        # What follows another mark of punctuation is unknown: presume that nothing else changes.
-        exits[: lead + 1] = self._silent & right
+        exits = [Exit(start + at) for at in range(lead + max(map(len, spellings)) + 1)]
         for offset in range(lead + 1):
+            # What follows another mark of punctuation is unknown: presume that nothing changes.
+            exits[offset].group |= _SILENT if right else 0
             for spelling in spellings:
                 shared = _shared(ahead[offset:], spelling)
                 if shared < len(spelling):
-                    exits[offset + shared, spelling[shared]] = True
+                    exits[offset + shared].tokens.add(spelling[shared])
                 else:
-                    exits[offset + shared] |= self._separating if spaced else True
-        last = int(exits.any(1).nonzero().max())
-        exits[range(last), ahead[:last]] = False
-        return exits[: last + 1]
+                    exits[offset + shared].group |= _SEPARATING if spaced else _ANY
+        while not (exits[-1].group or exits[-1].tokens):
+            exits.pop()
+        for each in exits[:-1]:
+            each.onward = written[each.position]
+        return exits
 
     @cached_property
     def _readings(self) -> tuple[str, list[str]]:
@@ -103,18 +102,19 @@ class Wording:
         return read([letters]), [read([letters, each]) for each in tokens]
 
     @cached_property
-    def _silent(self) -> Tensor:
+    def _silent(self) -> list[bool]:
         """Spaces and punctuation."""
         letters, readings = self._readings
-        silent = torch.tensor([each == letters for each in readings])
-        return silent.index_fill(0, torch.tensor(self.ends), False)
+        return [each == letters and at not in self.ends for at, each in enumerate(readings)]
 
     @cached_property
-    def _separating(self) -> Tensor:
-        """The tokens that leave the word before them as it is."""
+    def _groups(self) -> Tensor:
+        """[groups, tokens], for each sum of the kinds of token."""
         letters, readings = self._readings
-        separating = torch.tensor([each.partition(" ")[0] == letters for each in readings])
-        return separating.index_fill(0, torch.tensor(self.ends), True)
+        separating = [each.partition(" ")[0] == letters for each in readings]
+        separates = torch.tensor(separating).index_fill(0, torch.tensor(self.ends), True)
+        kinds = _ANY + _SEPARATING * separates + _SILENT * torch.tensor(self._silent)
+        return (torch.arange(2 * _ANY)[:, None] & kinds).bool()
 
 
 def _aligned(meant: Sequence[str], found: Sequence[str]) -> list[int]:

@@ -187,7 +187,7 @@ class SpeechBrainModel:
     ) -> tuple[Tensor, str]:
         """Teacher-forced, with the CTC head's say where the beam search gives it one."""
         states = self._steered_states(clip, options)
-        losses = self._wording.losses(head.force(tokens, states), tokens, tokens)
+        losses = self._wording.losses(head.force(tokens, states)[None], [tokens], [tokens])[0]
         if self._ctc and head.ctc_share:
             frames = self._ctc.logits(states)[0].cpu()
             view = CtcWords(lambda _: [frames], self._alphabet(self._ctc), batch_samples=0)

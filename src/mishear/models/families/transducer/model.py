@@ -96,8 +96,8 @@ class Transducer(NetworkModel):
 
     def _words(self, heads: Heads, frames: Tensor, target: Tokens) -> tuple[Tensor, str]:
         written = heads.decode(frames)
-        losses = self._wording.losses(heads.next_logits(frames, written), written, target)
-        return losses, self._vocabulary.read(written)
+        losses = self._wording.losses(heads.next_logits(frames, written)[None], [written], [target])
+        return losses[0], self._vocabulary.read(written)
 
 
 @dataclass(frozen=True)

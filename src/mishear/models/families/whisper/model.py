@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import torch
@@ -103,8 +104,9 @@ class Whisper(PretrainedModel):
         reader = ForcedReader(
             network, decoder.prompt, self._speller, decoder.suppression(), decoder.context_length
         )
-        paddings = ["computed"] if self._altered else [borrowed, "own", "computed"]
-        views = [WhisperView(network, reader, self._check_length, each) for each in paddings]
+        view = partial(WhisperView, network, reader, self._check_length)
+        shortcuts = [] if self._altered else [view(borrowed), view("own")]
+        views = [*shortcuts, view("computed")]
         return views if decoder.is_greedy else [*views[:2], DecodingView(views[0], self)]
 
     def _batch_clips(self) -> int:

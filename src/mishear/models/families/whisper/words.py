@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import Reading
 from mishear.models.decoding.words import Tokens
@@ -57,12 +56,10 @@ class WhisperWords:
         starts = [view.computed_frames(len(clip)) for clip in clips]
         heard = view.network.encode(clips, Padding(_joined([aim.padding for aim in aims]), starts))
         self._follow_greedily(heard, aims)
-        logits = view.reader.logits(heard, [(*aim.written, speller.end) for aim in aims]).cpu()
-        losses = [
-            speller.wording.losses(own[: len(aim.written) + 1], aim.written, aim.meant)
-            for own, aim in zip(_SHARPNESS * logits, aims, strict=True)
-        ]
-        return Reading(pad_sequence(losses, True), [speller.read(aim.written) for aim in aims])
+        written = [aim.written for aim in aims]
+        logits = view.reader.logits(heard, [(*each, speller.end) for each in written])
+        losses = speller.wording.losses(_SHARPNESS * logits, written, [aim.meant for aim in aims])
+        return Reading(losses, list(map(speller.read, written)))
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples)
