@@ -2,7 +2,8 @@
 
 Left to itself, torch rearranges a matrix at every call, which for the few frames of a clip takes
 as long as the product. These are arranged once, in oneDNN's own layout. In float32, torch's
-own products come from MKL, which on AMD's processors takes two to three times as long as oneDNN.
+own products come from MKL. It leaves AMD's AVX-512 unused, and there takes two to three times as
+long as oneDNN; with AVX2 alone it is a little quicker.
 
 This file alone makes private calls to torch, and is why pyproject.toml bounds its version.
 """
@@ -27,14 +28,19 @@ def has_byte_products(device: torch.device) -> bool:
     return on_onednn and torch.cpu._is_avx2_supported()
 
 
+def _onednn_is_quicker(dtype: torch.dtype, arranged: bool) -> bool:
+    if not torch.backends.mkldnn.is_available():
+        return False
+    if dtype != torch.float32:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return arranged or torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 class Matrix:
     """In the precision of its weight, on any device. Only `arranged` does it copy the weight."""
 
     def __init__(self, weight: Tensor, *, arranged: bool = True) -> None:
-        has_onednn = weight.is_cpu and torch.backends.mkldnn.is_available()
-        self._on_onednn = has_onednn and (
-            weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        )
+        self._on_onednn = weight.is_cpu and _onednn_is_quicker(weight.dtype, arranged)
         self._weight, self._dtype = weight, weight.dtype
         if self._on_onednn and arranged:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
