@@ -33,8 +33,8 @@ PINNED = {
     "genetic": (("genetic",), 2, "8d506377"),
     "noise": (("noise",), 2, "eda6327b"),
     "faintest_noise": (("noise", "sphere"), 2, "7ad1aec8"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "e2e75393"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "e2e75393"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "c863ba93"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "c863ba93"),
 }
 
 

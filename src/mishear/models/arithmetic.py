@@ -57,3 +57,7 @@ def _setting(owner: object, name: str, value: object) -> Iterator[None]:
             undo.callback(setattr, owner, name, before)
             setattr(owner, name, value)
         yield
+
+
+def in_float64(values: torch.Tensor) -> torch.Tensor:
+    return (values.cpu() if values.is_mps else values).double()  # Apple's GPUs have no float64.

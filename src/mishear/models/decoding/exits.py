@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from mishear.models.arithmetic import in_float64
 from mishear.models.words import NEVER
 from mishear.ragged import sent
 
@@ -28,8 +29,7 @@ def word_losses(
     logits: Tensor, words: Sequence[Sequence[Sequence[Exit]]], groups: Tensor
 ) -> Tensor:
     """[clips, words] on the CPU, padded with zeros. `words[clip][place]` are a word's exits."""
-    logits = logits.cpu() if logits.is_mps else logits  # Apple's GPUs have no float64.
-    log_probs = logits.double().log_softmax(-1)  # A sure word fails less often than 1e-7.
+    log_probs = in_float64(logits).log_softmax(-1)  # A sure word fails less often than 1e-7.
     found = [
         (clip, place, depth, each)
         for clip, own in enumerate(words)

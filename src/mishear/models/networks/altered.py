@@ -12,14 +12,14 @@ _LIBRARIES = ("torch", "transformers", "accelerate")
 
 def is_altered(network: nn.Module) -> bool:
     """By a hook, a replaced method or a class of their own, at any depth."""
-    return any(
-        _origin(code) not in _LIBRARIES for part in network.modules() for code in _code(part)
-    )
+    code = (each for part in network.modules() for each in (type(part), *additions(part)))
+    return any(_origin(each) not in _LIBRARIES for each in code)
 
 
-def _code(part: nn.Module) -> list[object]:
+def additions(part: nn.Module) -> list[object]:
+    """Its own hooks, and its method if that is replaced."""
     hooks = (*part._forward_pre_hooks.values(), *part._forward_hooks.values())
-    return [type(part), *hooks, *([part.forward] if "forward" in vars(part) else [])]
+    return [*hooks, *([part.forward] if "forward" in vars(part) else [])]
 
 
 def _origin(code: object) -> str:

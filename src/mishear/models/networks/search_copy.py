@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from mishear.models.base import value_dtype
+from mishear.models.networks.altered import additions
 from mishear.models.networks.matrices import ByteMatrix, Matrix
 
 
@@ -31,7 +32,7 @@ def search_copy(network: nn.Module, dtype: torch.dtype) -> Any:
 
 def _is_stock(part: nn.Module) -> bool:
     """A stand-in would lose a hook or a replaced method, and so compute something else."""
-    return not (part._forward_pre_hooks or part._forward_hooks or "forward" in vars(part))
+    return not additions(part)
 
 
 def _is_pointwise(conv: nn.Conv1d) -> bool:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mishear.models.arithmetic import in_float64
 from mishear.models.base import value_dtype
 from mishear.models.families.ctc.convolutions import Convolution, LongConvolution
 from mishear.models.networks.search_copy import search_copy
@@ -138,8 +139,8 @@ class _SearchNetwork:
         # window, so the norm folds into the filters and never reads the wide activation.
         share = (self._valid(frames, windows) / sent(frames, self._device)[:, None])[..., None]
         centred = windows - (windows * share).sum(1, keepdim=True)
-        covariance = _in_float64(centred * share).mT @ _in_float64(centred)
-        variance = ((covariance @ _in_float64(filters)) * _in_float64(filters)).sum(1, keepdim=True)
+        covariance = in_float64(centred * share).mT @ in_float64(centred)
+        variance = ((covariance @ in_float64(filters)) * in_float64(filters)).sum(1, keepdim=True)
         scaled = filters * (norm.weight * (variance.float().to(self._device) + norm.eps).rsqrt())
         with_bias = torch.cat([scaled, norm.bias.expand(len(audio), 1, -1)], 1)
         return functional.pad(centred, (0, 1), value=1.0) @ with_bias
@@ -171,10 +172,6 @@ def _normalised(clips: Ragged) -> Tensor:
     shares = mask / mask.sum(1, keepdim=True)
     centred = (clips.values - (clips.values * shares).sum(1, keepdim=True)) * mask
     return centred * ((centred.square() * shares).sum(1, keepdim=True) + VARIANCE_FLOOR).rsqrt()
-
-
-def _in_float64(values: Tensor) -> Tensor:
-    return (values.cpu() if values.is_mps else values).double()  # Apple's GPUs have no float64.
 
 
 def _positional(conv: Any, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
