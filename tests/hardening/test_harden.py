@@ -20,6 +20,7 @@ from mishear.hardening.checks import Checker
 from mishear.hardening.record import Hardened
 from mishear.inputs.clip import Clip
 from mishear.inputs.datasets import read_clips
+from mishear.models.families.ctc.trained_part import CtcNetwork
 from mishear.storage.identity import files_identity
 
 QUICK = {"attack_steps": 1, "max_wer_rise": 1.0, "precision": "float32", "device": "cpu"}
@@ -62,7 +63,11 @@ def test_whisper_without_transcripts_becomes_an_ordinary_folder(
     assert "seed was 0" in cli(*command, "--seed", 1).err
 
 
-def test_training_lowers_the_loss_of_other_speakers(gaining, small_ctc, speech, tmp_path):
+def test_training_lowers_the_loss_of_other_speakers(
+    gaining, small_ctc, speech, tmp_path, monkeypatch
+):
+    # A random network is unsure of its own reading, so learning that moves it from the original.
+    monkeypatch.setattr(CtcNetwork, "transcript_weight", 0.0)
     given = mishear.load_model(small_ctc)
     clip = torch.from_numpy(mishear.load_audio(speech.parent / "0.wav").samples)
     before, state = given.log_probs(clip), torch.get_rng_state()
@@ -83,6 +88,14 @@ def test_whispers_convolutions_learn_ten_times_as_fast(gaining, small_whisper, s
     for name, step in {"conv1": 1e-3, "conv2": 1e-3, "layers.0.fc1": 1e-4}.items():
         key = f"model.encoder.{name}.weight"
         assert (new[key] - old[key]).abs().max() == pytest.approx(step, rel=0.01)
+
+
+def test_the_waveforms_convolutions_stay_as_they_are(gaining, small_ctc, speech, tmp_path):
+    mishear.harden(speech, tmp_path, model=small_ctc, steps=2, **QUICK)
+    old, new = weights(small_ctc), weights(tmp_path)
+    kept = {name for name in old if new[name].equal(old[name])}
+    assert {name for name in old if ".conv_layers." in name} <= kept
+    assert not any(name.endswith("dense.weight") for name in kept)
 
 
 def test_an_adapter_is_saved_and_holds_what_was_checked(gaining, small_ctc, speech, tmp_path):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jiwer
 import pytest
+import scipy.signal
 import soundfile
 import tiny_families
 import torch
@@ -14,7 +15,7 @@ from small_models import END, NO_TIMESTAMPS, START
 import mishear
 from mishear.hardening.checks import word_errors
 from mishear.hardening.labels import mended
-from mishear.hardening.pieces import Piece
+from mishear.hardening.pieces import Piece, PieceSource
 from mishear.hardening.settings import TrainingSettings
 from mishear.hardening.split import DataSplit, split_data
 from mishear.hardening.student import Student
@@ -106,10 +107,21 @@ def test_the_attack_beats_noise_on_models_that_read_features(family, toy_clip):
     lesson = student.lesson(pieces, None)
     noisy = [clip + noise * clip.norm() / noise.norm() * 10 ** (-55 / 20)]
     attacked = student.attacked(lesson, generator)
-    clean, *losses = (
-        student.losses(lesson, x, transcript=True)[1] for x in ([clip], attacked, noisy)
-    )
+    clean, *losses = (student.losses(lesson, x)[1] for x in ([clip], attacked, noisy))
     assert losses[0] - clean > 2 * abs(losses[1] - clean) > 0
+
+
+def test_half_of_the_unattacked_clips_are_in_white_to_pink_noise():
+    tone, generator = torch.sin(0.3 * torch.arange(32_000)), torch.Generator().manual_seed(0)
+    source, piece = PieceSource([], 16_000, (30, 55), None), Piece(tone, 40.0, None, 0, tone)
+    added = [source.unattacked(piece, generator) - tone for _ in range(100)]
+    noises = torch.stack([each for each in added if each.any()])
+    assert 35 < len(noises) < 65
+    snrs_db = 20 * (tone.norm() / noises.norm(dim=1)).log10()
+    assert (snrs_db.min(), snrs_db.max()) == pytest.approx((5, 35), abs=2)
+    power = torch.from_numpy(scipy.signal.welch(noises.numpy(), nperseg=512)[1])
+    db_an_octave = 10 * (power[:, 120:200].mean(1) / power[:, 15:25].mean(1)).log10() / 3
+    assert (db_an_octave.min(), db_an_octave.max()) == pytest.approx((-3, 0), abs=0.4)
 
 
 def test_whole_speakers_are_held_out_and_a_given_list_takes_its_speakers_along(speech, tmp_path):

@@ -130,7 +130,7 @@ class Checker:
         lesson = self._student.lesson([piece], clip.seed)
         changed = self._student.attacked(lesson, stream(clip.seed, "attack"))
         with torch.no_grad():
-            distance, _ = self._student.losses(lesson, changed, transcript=False)
+            distance, _ = self._student.losses(lesson, changed)
         attacked = replace(clip, samples=changed[0])
         return self._errors(attacked, model, self._channels["clean"]), float(distance)
 

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from mishear.channel.air import AirSettings, search_channel
 from mishear.channel.base import Channel
 from mishear.channel.named import open_channel
+from mishear.channel.steps import with_noise
 from mishear.errors import InputError
 from mishear.hardening.settings import TrainingSettings
 from mishear.inputs.audio import HIGHEST_SAMPLE, Audio
@@ -19,6 +20,8 @@ from mishear.inputs.notices import say_once
 _SPEED = (0.85, 1.15)
 _GAIN_DB = (-6.0, 6.0)
 _SHARE_IN_ROOMS = 0.4
+_SHARE_IN_NOISE, _NOISE_SNR_DB = 0.5, (5.0, 35.0)
+_NOISE_SLOPE, _NOISE_FLAT_BELOW_HZ = (0.0, 0.5), 100.0  # Of the amplitude: from white to pink.
 _MOST_DRAWS = 100
 
 
@@ -77,6 +80,17 @@ class PieceSource:
         gain = min(gain, HIGHEST_SAMPLE / max(float(clip.abs().max()), 1e-9))
         snr_db = _uniform(self.snr_db, generator)
         return Piece(gain * clip, snr_db, channel, _index(2**62, generator), gain * dry, text)
+
+    def unattacked(self, piece: Piece, generator: Generator) -> Tensor:
+        """The clip, or that in noise. Hardening otherwise costs most accuracy in noise."""
+        if _uniform((0, 1), generator) >= _SHARE_IN_NOISE:
+            return piece.clip
+        samples = len(piece.clip)
+        hz = torch.fft.rfftfreq(samples, 1 / self.rate).clamp(min=_NOISE_FLAT_BELOW_HZ)
+        white = torch.fft.rfft(torch.randn(samples, generator=generator))
+        noise = torch.fft.irfft(white * hz ** -_uniform(_NOISE_SLOPE, generator), samples)
+        snr_db = torch.tensor(_uniform(_NOISE_SNR_DB, generator))
+        return with_noise(piece.clip[None], noise / noise.square().mean().sqrt(), snr_db)[0]
 
     def _as_if_recorded_in_a_room(self, clip: Tensor, generator: Generator) -> Tensor:
         """A model that is hardened on dry speech alone forgets how to hear any other."""

@@ -31,7 +31,6 @@ from mishear.storage.files import write_atomically
 from mishear.storage.identity import model_identity
 
 Weights: TypeAlias = Mapping[str, Tensor]
-_RATE_TIMES_WIDTH = 1e-4 * 384  # Tuned at a width of 384; a wider network takes smaller steps.
 _LORA_RATE_FACTOR = 10
 
 
@@ -71,11 +70,13 @@ class Student:
         else:
             self.encoder.unfreeze()
         self.weights = {name: w for name, w in self.encoder.named_parameters() if w.requires_grad}
+        for name, weight in self.weights.items():
+            weight.requires_grad_(self.encoder.rate_factor(name) > 0)
         self.originals = self.snapshot()
         self.damped = self.encoder.damped if settings.damped is None else settings.damped
         self._attack_steps = settings.attack_steps
         width = getattr(network.config, "encoder_config", network.config).hidden_size
-        usual = _RATE_TIMES_WIDTH / width * (_LORA_RATE_FACTOR if settings.lora else 1)
+        usual = self.encoder.rate_times_width / width * (_LORA_RATE_FACTOR if settings.lora else 1)
         self.learning_rate = settings.learning_rate or usual
 
     def weight_groups(self) -> list[dict[str, Any]]:
@@ -96,20 +97,18 @@ class Student:
         texts = [mended(read, piece.text) for read, piece in zip(readings, pieces, strict=True)]
         return Lesson(pieces, seed, output, texts)
 
-    def losses(
-        self, lesson: Lesson, clips: Sequence[Tensor], *, transcript: bool
-    ) -> tuple[Tensor, Tensor]:
+    def losses(self, lesson: Lesson, clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The distillation loss, and its sum with the transcript's, for a second of speech."""
         encoder, seconds = self.encoder, sum(map(len, clips)) / self.rate
         sent = [piece.sent(clip) for piece, clip in zip(lesson.pieces, clips, strict=True)]
         heard = encoder(sent, lesson.seed)
         distance = encoder.distance(heard, lesson.output)
-        written = encoder.transcript_loss(heard, lesson.texts) if transcript else 0.0
+        written = encoder.transcript_loss(heard, lesson.texts)
         return distance / seconds, (distance + encoder.transcript_weight * written) / seconds
 
     def attacked(self, lesson: Lesson, generator: Generator) -> list[Tensor]:
         return perturb(
-            lambda clips: self.losses(lesson, clips, transcript=True)[1],
+            lambda clips: self.losses(lesson, clips)[1],
             [piece.clip for piece in lesson.pieces],
             [piece.snr_db for piece in lesson.pieces],
             steps=self._attack_steps,

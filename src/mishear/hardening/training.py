@@ -21,7 +21,6 @@ from mishear.models.base import NumericalFailure
 from mishear.seeds import stream
 
 _PIECE_S = 4
-_CLEAN_WEIGHT = 2.0
 _WARM_UP_STEPS, _LAST_RATE_SHARE = 10, 0.05
 _STRENGTHS = (1.0, 0.75, 0.5, 0.25)
 _SAVE_EVERY_S = 60.0
@@ -161,12 +160,11 @@ class Training:
         count = math.ceil(self._batch / 4) if whole else self._batch
         pieces = [self._source.draw(samples, generator) for _ in range(count)]
         lesson = student.lesson(pieces, None if whole else pieces[0].seed)
-        attacked, loss = student.losses(
-            lesson, student.attacked(lesson, generator), transcript=True
-        )
+        attacked, loss = student.losses(lesson, student.attacked(lesson, generator))
         loss.backward()
-        clean, _ = student.losses(lesson, [piece.clip for piece in pieces], transcript=False)
-        (_CLEAN_WEIGHT * clean).backward()
+        unattacked = [self._source.unattacked(piece, generator) for piece in pieces]
+        clean, loss = student.losses(lesson, unattacked)
+        (loss + clean).backward()  # Its distillation loss counts twice.
         return [attacked.item(), clean.item()]
 
     def _check_original(self) -> None:

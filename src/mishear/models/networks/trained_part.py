@@ -30,6 +30,8 @@ class TrainedPart(nn.Module):
     """If the model pads its input to a window: one step in so many computes all of it."""
     transcript_weight: float
     """Of the transcript's loss, beside a distance of weight 1."""
+    rate_times_width: float
+    """The usual learning rate, times the network's width: a wider one takes smaller steps."""
 
     def __init__(self, part: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
@@ -49,7 +51,7 @@ class TrainedPart(nn.Module):
         raise NotImplementedError
 
     def rate_factor(self, name: str) -> float:
-        """By how much the weight of this name learns faster than the others."""
+        """By how much the weight of this name learns faster than the others; at 0 it stays."""
         return 1.0
 
     def unfreeze(self) -> None:

@@ -22,6 +22,7 @@ class CtcNetwork(TrainedPart):
 
     damped = True
     transcript_weight = 1.0
+    rate_times_width = 2e-5 * 768
 
     def __init__(self, model: Pretrained, dtype: torch.dtype) -> None:
         super().__init__(model.network, model.network.device, dtype)
@@ -41,6 +42,10 @@ class CtcNetwork(TrainedPart):
 
     def distance(self, heard: Output, meant: Output) -> Tensor:
         return functional.kl_div(heard.values, meant.values, reduction="sum", log_target=True)
+
+    def rate_factor(self, name: str) -> float:
+        """A step of the waveform's convolutions moves clean readings, and helps no other clip."""
+        return 0.0 if "feature_extractor.conv_layers" in name else 1.0
 
     def read(self, heard: Output) -> list[str]:
         tokens, paths = self._vocabulary.tokens, heard.values.argmax(-1).tolist()

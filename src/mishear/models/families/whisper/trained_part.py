@@ -31,6 +31,7 @@ class WhisperEncoder(TrainedPart):
     damped = False
     whole_every = 16
     transcript_weight = 3.0
+    rate_times_width = 1e-4 * 384
 
     def __init__(self, model: Pretrained, dtype: torch.dtype) -> None:
         super().__init__(model.network.model.encoder, model.network.device, dtype)
