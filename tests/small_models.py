@@ -72,3 +72,12 @@ def save_wav2vec2(folder, kind="Wav2Vec2ForCTC", **options):
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def stock_whisper_loss(network, processor, clip, tokens):
+    """The cross-entropy of `tokens`, by transformers' own forward pass."""
+    features = processor(clip.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
+    inputs = torch.tensor([[START, NO_TIMESTAMPS, *tokens[:-1]]])
+    logits = network(features, decoder_input_ids=inputs).logits[0, 1:]
+    logits[:, network.generation_config.suppress_tokens] = -torch.inf
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(tokens), reduction="sum")

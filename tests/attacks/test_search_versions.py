@@ -21,7 +21,12 @@ LOOP = (
     "models/damping.py",
     "models/families/ctc/alignment.py",
 )
-WORDS = ("verdicts/breaking.py", "models/**/words.py", "models/decoding/exits.py")
+WORDS = (
+    "verdicts/breaking.py",
+    "models/**/words.py",
+    "models/decoding/exits.py",
+    "models/decoding/jacobi.py",
+)
 # The files of a method beside those of the loop, its version, and the hash of them all.
 PINNED = {
     "integrated": (("fast", "stages", "paper"), 1, "5efa266d"),
@@ -33,8 +38,8 @@ PINNED = {
     "genetic": (("genetic",), 2, "8d506377"),
     "noise": (("noise",), 2, "eda6327b"),
     "faintest_noise": (("noise", "sphere"), 2, "7ad1aec8"),
-    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "c863ba93"),
-    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "c863ba93"),
+    "smallest": (("breaking", "rounds", "sphere", *WORDS), 2, "a1732e45"),
+    "smallest_start": (("breaking", "rounds", "sphere", *WORDS), 2, "a1732e45"),
 }
 
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 import transformers
-from small_models import NO_TIMESTAMPS, START, save_wav2vec2, save_whisper
+from small_models import save_wav2vec2, save_whisper, stock_whisper_loss
 
 from mishear import load_model
 from mishear.models.base import SearchOptions
@@ -76,11 +76,7 @@ def test_whisper_is_searched_as_altered(whisper, change):
     change(network, network.model.encoder.layers[0])
     model = load_model(network, processor=processor)
     target = model.encode_target("go on", len(CLIP))
-    features = processor(CLIP.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
-    inputs = torch.tensor([[START, NO_TIMESTAMPS, *target.tokens[:-1]]])
-    logits = network(features, decoder_input_ids=inputs).logits[0, 1:]
-    logits[:, network.generation_config.suppress_tokens] = -torch.inf
-    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(target.tokens), reduction="sum")
+    loss = stock_whisper_loss(network, processor, CLIP, target.tokens)
     (view,) = views(model)
     assert view([CLIP], [target]).losses.item() == pytest.approx(loss.item(), rel=1e-3)
 

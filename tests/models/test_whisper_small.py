@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from small_models import END, NO_TIMESTAMPS, START, save_whisper
+from small_models import END, save_whisper, stock_whisper_loss
 
 from mishear import InputError, load_model
 from mishear.models.base import SearchOptions
@@ -38,13 +38,7 @@ def test_the_loss_is_that_of_the_networks_own_pass(folder, clips, device):
     processor = transformers.WhisperProcessor.from_pretrained(folder)
     for clip in clips:
         target = model.encode_target("go on", len(clip))
-        features = processor(clip.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
-        inputs = torch.tensor([[START, NO_TIMESTAMPS, *target.tokens[:-1]]])
-        logits = reference(features, decoder_input_ids=inputs).logits[0, 1:]
-        logits[:, reference.generation_config.suppress_tokens] = -torch.inf
-        loss = torch.nn.functional.cross_entropy(
-            logits, torch.tensor(target.tokens), reduction="sum"
-        )
+        loss = stock_whisper_loss(reference, processor, clip, target.tokens)
         for view in model.search_views(SearchOptions("float32"))[1:]:
             assert view([clip], [target]).losses.item() == pytest.approx(loss.item(), rel=1e-3)
 

@@ -6,7 +6,6 @@ token by token.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -14,16 +13,14 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from mishear.models.base import Reading, SearchView
+from mishear.models.decoding.jacobi import SHARPNESS, Force, greedy, token_limit
 from mishear.models.decoding.phrasing import Phrasing
 from mishear.models.decoding.teacher_forcing import forced_transcript
 from mishear.models.decoding.words import Tokens, Wording
 from mishear.ragged import sent
 
-Force: TypeAlias = Callable[[Sequence[Tokens]], Tensor]
-"""From tokens for each clip to [clips, positions, vocabulary]: row n chooses what follows n."""
 _MOST_ROUNDS = 16
 _IGNORED = -100
-_SHARPNESS = 3.0  # Greedy decoding asks whether one rival wins, not whether many do together.
 
 
 @dataclass(frozen=True)
@@ -97,35 +94,18 @@ class ForcedWords:
     def __call__(self, clips: Sequence[Tensor], targets: Sequence[Guessed | Tokens]) -> Reading:
         pairs = list(zip(targets, clips, strict=True))
         aims = [aim if isinstance(aim, Guessed) else self.anchored(aim, x) for aim, x in pairs]
-        # Twice the target's length leaves room for another spelling, and cuts a runaway short.
         limits = [
-            min(2 * len(aim.target) + 8, self.view.most_tokens(len(clip)))
+            token_limit(len(aim.target), self.view.most_tokens(len(clip)))
             for aim, clip in zip(aims, clips, strict=True)
         ]
-        logits, written = self._greedy(self.view.hear(clips), [a.written for a in aims], limits)
+        guesses = [aim.written for aim in aims]
+        logits, written = greedy(self.view.hear(clips), guesses, limits, self.view.phrasing.ends)
         for aim, tokens in zip(aims, written, strict=True):
             aim.written = tokens
         meant = [aim.target[:-1] for aim in aims]
-        losses = self.view.wording.losses(_SHARPNESS * logits, written, meant)
+        losses = self.view.wording.losses(SHARPNESS * logits, written, meant)
         read = self.view.phrasing.vocabulary.read
         return Reading(losses, list(map(read, written)))
 
     def passes(self, samples: int) -> float:
         return 1.0
-
-    def _greedy(
-        self, force: Force, guesses: list[Tokens], limits: Sequence[int]
-    ) -> tuple[Tensor, list[Tokens]]:
-        """Jacobi decoding: each run settles one more token at the least, and mostly all."""
-        logits = force(guesses)
-        for _ in range(max(limits) + 1):
-            rows = zip(logits.argmax(-1).tolist(), guesses, limits, strict=True)
-            better = [self._ended(row[: min(len(guess) + 1, most)]) for row, guess, most in rows]
-            if better == guesses:
-                break
-            logits, guesses = force(better), better
-        return logits, guesses
-
-    def _ended(self, tokens: list[int]) -> Tokens:
-        ends = (at for at, token in enumerate(tokens) if token in self.view.phrasing.ends)
-        return tuple(tokens[: next(ends, None)])

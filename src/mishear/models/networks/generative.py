@@ -25,13 +25,14 @@ from mishear.models.base import (
     search_dtype,
 )
 from mishear.models.damping import Damper
-from mishear.models.decoding.forced import Force, ForcedView
+from mishear.models.decoding.forced import ForcedView
 from mishear.models.decoding.generation import (
     GENERATE_SETTINGS,
     DecoderSetting,
     effective,
     recorded,
 )
+from mishear.models.decoding.jacobi import Force
 from mishear.models.decoding.phrasing import Phrasing, Style
 from mishear.models.decoding.view import DecodingView
 from mishear.models.decoding.words import Tokens, Wording

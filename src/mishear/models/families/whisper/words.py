@@ -8,15 +8,13 @@ import torch
 from torch import Tensor
 
 from mishear.models.base import Reading
+from mishear.models.decoding.jacobi import SHARPNESS, greedy, token_limit
 from mishear.models.decoding.words import Tokens
-from mishear.models.families.whisper.network import Heard, Memory, Padding
+from mishear.models.families.whisper.network import Memory, Padding
 from mishear.models.families.whisper.spelling import Spelling
 
 if TYPE_CHECKING:
     from mishear.models.families.whisper.views import WhisperView
-
-# Greedy decoding asks only whether one rival wins, not whether thousands do together.
-_SHARPNESS = 3.0
 
 
 @dataclass
@@ -55,29 +53,21 @@ class WhisperWords:
         aims = [self.anchored(t, clip) if isinstance(t, Spelling) else t for clip, t in pairs]
         starts = [view.computed_frames(len(clip)) for clip in clips]
         heard = view.network.encode(clips, Padding(_joined([aim.padding for aim in aims]), starts))
-        self._follow_greedily(heard, aims)
-        written = [aim.written for aim in aims]
-        logits = view.reader.logits(heard, [(*each, speller.end) for each in written])
-        losses = speller.wording.losses(_SHARPNESS * logits, written, [aim.meant for aim in aims])
+
+        def force(guesses: Sequence[Tokens]) -> Tensor:
+            return view.reader.logits(heard, [(*each, speller.end) for each in guesses])
+
+        limits = [token_limit(len(aim.meant), speller.most_tokens) for aim in aims]
+        with torch.no_grad():
+            _, written = greedy(force, [aim.written for aim in aims], limits, [speller.end])
+        for aim, tokens in zip(aims, written, strict=True):
+            aim.written = tokens
+        meant = [aim.meant for aim in aims]
+        losses = speller.wording.losses(SHARPNESS * force(written), written, meant)
         return Reading(losses, list(map(speller.read, written)))
 
     def passes(self, samples: int) -> float:
         return self.view.passes(samples)
-
-    @torch.no_grad()
-    def _follow_greedily(self, heard: Sequence[Heard], aims: Sequence[Anchored]) -> None:
-        """Jacobi decoding: each run settles one more token at the least, and mostly all."""
-        reader, end = self.view.reader, self.view.reader.speller.end
-        # Twice the target's length leaves room for another spelling, and cuts a runaway short.
-        limits = [min(2 * len(aim.meant) + 8, reader.speller.most_tokens) for aim in aims]
-        for _ in range(max(limits) + 1):
-            guesses = [aim.written for aim in aims]
-            winners = reader.logits(heard, [(*each, end) for each in guesses]).argmax(-1).tolist()
-            for aim, row, most in zip(aims, winners, limits, strict=True):
-                chosen = row[: min(len(aim.written) + 1, most)]
-                aim.written = tuple(chosen[: [*chosen, end].index(end)])
-            if guesses == [aim.written for aim in aims]:
-                break
 
 
 def _joined(paddings: Sequence[Sequence[Memory]]) -> Sequence[Memory]:
