@@ -84,7 +84,7 @@ def training_plot(record: Hardened) -> bytes:
     losses, held_out, errors = figure.subplots(1, 3, sharex=True)
     steps, attacked, clean = zip(*record.losses, strict=True)
     losses.plot(steps, attacked, linewidth=1, label="attacked")
-    losses.plot(steps, clean, linewidth=1, label="clean")
+    losses.plot(steps, clean, linewidth=1, label="unattacked")
     checks = [check for check in record.checks if check.errors]
     full = [check for check in checks if check.strength == 1]
     for key, words in CONDITIONS.items():

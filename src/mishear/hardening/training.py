@@ -152,7 +152,7 @@ class Training:
         return stopping > 0
 
     def _backward(self, step: int) -> list[float]:
-        """Pull attacked and clean audio alike towards what the original made of the clean."""
+        """Pull attacked and unattacked audio alike towards what the original made of the clean."""
         student, generator = self._student, stream(self._settings.seed, step, self._group.rank)
         every, window = student.encoder.whole_every, student.max_samples or math.inf
         whole = bool(every and (step + 1) % every == 0)
