@@ -52,7 +52,7 @@ class TrainingHistory(Settings):
     seconds: float = 0.0
     """Of the steps alone, without loading, checks or saving."""
     losses: list[tuple[int, float, float]] = Field(default_factory=list)
-    """A step, and the mean loss of attacked and of clean audio in the steps up to it."""
+    """A step, and the mean loss of attacked and of unattacked audio in the steps up to it."""
     checks: list[Checkup] = Field(default_factory=list)
     """The first is of the model as it came."""
     kept: Checkup | None = None
