@@ -77,13 +77,13 @@ def snr_db(source, clip, kind):
 
 def measure(data, folder, kind, count):
     record, made = Hardened.read(folder), provenance()
+    origin = {key: made[key] for key in ("commit", "processor")}
     for clip in chosen(data, kind)[:count]:
         for weights, source in {"original": record.model, "hardened": str(folder)}.items():
             key = dict(zip(KEY, (folder.name, kind, clip.path.stem, weights), strict=True))
             if any(key.items() <= row.items() for row in stored()):
                 continue
-            setup = {key: made[key] for key in ("commit", "processor")}
-            setup["training_steps"] = record.steps if weights == "hardened" else 0
+            setup = origin | {"training_steps": record.steps if weights == "hardened" else 0}
             if kind in READINGS:
                 add(key | errors(data, source, clip, kind) | setup)
             else:

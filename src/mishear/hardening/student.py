@@ -70,6 +70,7 @@ class Student:
         else:
             self.encoder.unfreeze()
         self.weights = {name: w for name, w in self.encoder.named_parameters() if w.requires_grad}
+        # A fixed weight stays in `weights`: a stored state may hold a trained value of it.
         for name, weight in self.weights.items():
             weight.requires_grad_(self.encoder.rate_factor(name) > 0)
         self.originals = self.snapshot()
