@@ -25,7 +25,7 @@ def speech(tmp_path_factory):
 def gaining(monkeypatch):
     """A random network gains nothing by training, so each search is made to find 20 dB more."""
     points_db = itertools.count(500.0, -20.0)
-    monkeypatch.setattr(Checker, "search", lambda _: [next(points_db)] * 2)
+    monkeypatch.setattr(Checker, "search", lambda *_: [next(points_db)] * 2)
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ def scripted(cli, small_ctc, speech, tmp_path, monkeypatch):
             heads[step, strength] = head(self)
             return checkup(step, strength, **script(step, strength)[1])
 
-        def search(self):
+        def search(self, _note):
             at = next(at for at, weight in heads.items() if weight.allclose(head(self)))
             return script(*at)[0]
 
@@ -93,9 +93,11 @@ def test_a_few_words_show_nothing(cli, gaining, small_ctc, speech, tmp_path):
 
 def test_a_real_search_finds_no_gain_in_weights_that_hardly_moved(small_ctc, speech, tmp_path):
     options = {"steps": 1, "learning_rate": 1e-9, "max_wer_rise": 1.0}
-    result = mishear.harden(speech, tmp_path, model=small_ctc, **options)
+    seen = []
+    result = mishear.harden(speech, tmp_path, model=small_ctc, progress=seen.append, **options)
     assert (result.status, result.kept) == ("none_kept", None)
     original, trained = result.checks
+    assert f"  Clip 2 of 2: {trained.breaking_snrs_db[1]:.1f} dB" in [now.note for now in seen]
     assert all(0 < point < 120 for point in original.breaking_snrs_db)
     assert gain(original, trained).each_db == pytest.approx([0, 0], abs=3)
 

@@ -35,7 +35,7 @@ def test_a_saved_model_stays_until_another_is_saved(harden, tmp_path, monkeypatc
     (out / "README.md").write_text("my card")
     before = published(out)
     with monkeypatch.context() as patch:
-        patch.setattr(Checker, "search", lambda _: [50.0, 50.0])
+        patch.setattr(Checker, "search", lambda *_: [50.0, 50.0])
         ended = harden("--force", "--seed", 1)
     assert ended.status == 1
     assert "saved before is still there" in ended.err

@@ -112,10 +112,10 @@ def test_an_adapter_is_saved_and_holds_what_was_checked(gaining, small_ctc, spee
 
 def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, small_ctc, speech, tmp_path):
     options = {"model": str(small_ctc), "steps": 5, "check_every": 2, **QUICK}
-    monkeypatch.setattr(Checker, "search", lambda _: [50.0])
+    monkeypatch.setattr(Checker, "search", lambda *_: [50.0])
     script = (
         "import os, torch, mishear, mishear.hardening.checks as checks\n"
-        "checks.Checker.search = lambda _: [50.0]\n"
+        "checks.Checker.search = lambda *_: [50.0]\n"
         f"torch.set_num_threads({torch.get_num_threads()})\n"
         f"mishear.harden({str(speech)!r}, {str(tmp_path / 'killed')!r}, **{options},\n"
         "    progress=lambda now: now.step == 3 and os.kill(os.getpid(), 9))"

@@ -80,9 +80,17 @@ class Checker:
             errors=errors,
         )
 
-    def search(self) -> list[float | None]:
-        """The breaking points, by the opening of the audit's search."""
-        return self._each(self._searched, self._breaking_snr_db, self._student.as_recogniser())
+    def search(self, note: Callable[[str], None]) -> list[float | None]:
+        """The breaking points, by the opening of the audit's search. Each may take minutes."""
+        model, clips = self._student.as_recogniser(), self._searched
+
+        def searched(at: int) -> float | None:
+            snr_db = self._breaking_snr_db(clips[at], model)
+            found = "no word is read" if snr_db is None else f"{snr_db:.1f} dB"
+            note(f"  Clip {at + 1} of {len(clips)}: {found}")
+            return snr_db
+
+        return self._each(range(len(clips)), searched)
 
     @cached_property
     def _referenced(self) -> list[_Watched]:
@@ -113,7 +121,7 @@ class Checker:
         return found
 
     def _each(
-        self, clips: Sequence[_Watched], work: Callable[..., _Found], *arguments: object
+        self, clips: Sequence[object], work: Callable[..., _Found], *arguments: object
     ) -> list[_Found]:
         """Shared among the processes, and in the clips' order however many there are."""
         own = list(enumerate(clips))[self._group.rank :: self._group.size]

@@ -204,7 +204,8 @@ class Training:
 
     def _searched(self, check: Checkup) -> Checkup:
         self._note(f"Searching for the breaking points of {check.label}")
-        check = self._stored(check.model_copy(update={"breaking_snrs_db": self._checker.search()}))
+        snrs_db = self._checker.search(self._note)
+        check = self._stored(check.model_copy(update={"breaking_snrs_db": snrs_db}))
         if check.step and (gained := gain(self.history.checks[0], check)):
             self._note(f"Held out, {check.label}: {gained.describe()}")
         return check
