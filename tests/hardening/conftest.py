@@ -4,7 +4,9 @@ import pytest
 import small_models
 import toy
 
+from mishear.hardening import checkpoints
 from mishear.hardening.checks import Checker
+from mishear.hardening.documents import training_plot
 
 WORDS = ["the cat", "a dog", "no bird", "my fox", "one owl"]
 
@@ -19,6 +21,16 @@ def speech(tmp_path_factory):
         rows.append(f"{number}.wav,{words},voice {number % 5}")
     (folder / "clips.csv").write_text("\n".join(rows))
     return folder / "clips.csv"
+
+
+@pytest.fixture(autouse=True)
+def last_plot_only(monkeypatch):
+    """Redrawing at every save takes far longer than these trainings do."""
+
+    def plot(record):
+        return b"" if record.status == "unfinished" else training_plot(record)
+
+    monkeypatch.setattr(checkpoints, "training_plot", plot)
 
 
 @pytest.fixture

@@ -122,6 +122,7 @@ def test_a_killed_training_resumes_to_the_same_weights(monkeypatch, small_ctc, s
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert Hardened.read(tmp_path / "killed").steps == 2
+    assert (tmp_path / "killed" / "training.png").read_bytes().startswith(b"\x89PNG")
     stopped = mishear.harden(speech, tmp_path / "killed", should_stop=lambda: True, **options)
     assert (stopped.status, stopped.steps) == ("unfinished", 3)
     resumed, whole = (mishear.harden(speech, tmp_path / n, **options) for n in ("killed", "whole"))
