@@ -39,7 +39,10 @@ def test_a_miss_is_saved_and_marked(cli):
     made = cli(*ATTACK, "-o", "a.wav", "--steps", 1)
     assert made.status == 1
     assert "NOT reached" in made.out
-    assert json.loads(Path("a.json").read_text())["success"] is False
+    assert "1 step, no change: " in made.err
+    result = json.loads(Path("a.json").read_text())
+    assert result["success"] is False
+    assert f"{result['passes']:.1f} passes in" in made.out
 
 
 def test_a_result_replays_to_the_same_file(cli):

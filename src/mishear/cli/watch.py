@@ -79,7 +79,8 @@ def watching(log: Callable[["Progress"], None]) -> Iterator[Callable[["Progress"
             kept = ", one kept" if step.found else ""
             unit = "step" if step.step == 1 else "steps"
             levels = f"SNR {step.snr_db:.1f} dB, NMR {step.nmr_db:.1f} dB"
-            detail = f'{levels}{kept}: "{step.transcript}"'
+            change = "no change" if step.snr_db == math.inf else levels
+            detail = f'{change}{kept}: "{step.transcript}"'
             show(RunProgress(unit, step.step, left_s=left_s, detail=detail))
             log(step)
 

@@ -46,8 +46,13 @@ def result_lines(result: "Result") -> Lines:
     if result.evaded_by == "choice":
         yield "evasion", "with no gradient of the score, the search only chose among its examples"
     first = result.first_success_pass
-    found = "" if first is None else f"; first success at pass {first:.0f}"
-    yield "cost", f"{result.passes:.0f} passes in {result.seconds:.0f} s{found}"
+    found = "" if first is None else f"; first success at pass {_passes(first)}"
+    yield "cost", f"{_passes(result.passes)} passes in {result.seconds:.0f} s{found}"
+
+
+def _passes(count: float) -> str:
+    """A step on Whisper is a small part of one."""
+    return f"{count:.1f}" if count < 10 else f"{count:.0f}"
 
 
 def _trials(verdict: "Verdict", trials: int) -> tuple[str, str]:
