@@ -122,8 +122,8 @@ def main() -> None:
     given = parser.parse_args()
     if given.data:
         given.output.mkdir(parents=True, exist_ok=True)
-        for variant in given.variants:
-            for clip in reporting_clips(given.data)[: VARIANTS[variant].clips]:
+        for at, clip in enumerate(reporting_clips(given.data)):
+            for variant in (name for name in given.variants if at < VARIANTS[name].clips):
                 measure(variant, clip, given.output)
     if given.docs:
         before, _, after = PAGE.read_text("utf-8").split(MARKER)
