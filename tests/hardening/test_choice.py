@@ -109,6 +109,10 @@ def test_the_least_gain_is_the_bound_of_students_test():
     assert Gain([0.1] * 5).at_least_db < 0
 
 
+def test_a_loss_of_robustness_is_called_a_rise():
+    assert "rose by 1.5 dB" in Gain([-2.0, -1.0]).describe()
+
+
 def test_a_rise_at_the_limit_passes_about_one_time_in_ten():
     draws, original, passed = random.Random(0), checkup(0), 0
     for _ in range(1000):

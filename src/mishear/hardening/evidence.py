@@ -47,10 +47,12 @@ class Gain:
 
     def describe(self) -> str:
         each = self.each_db
+        subject = f"on {len(each)} clip{'s' * (len(each) > 1)}, the breaking point"
+        if fmean(each) < 0:
+            return f"{subject} rose by {-fmean(each):.1f} dB (lower is more robust)"
         return (
-            f"on {len(each)} clip{'s' * (len(each) > 1)}, the breaking point fell by "
-            f"{fmean(each):.1f} dB (at least {self.at_least_db:.1f}, allowing for chance; median "
-            f"{median(each):.1f}, least {min(each):.1f})"
+            f"{subject} fell by {fmean(each):.1f} dB (at least {self.at_least_db:.1f}, allowing "
+            f"for chance; median {median(each):.1f}, least {min(each):.1f})"
         )
 
 
