@@ -1,11 +1,10 @@
 """A hardened model against its original, on speakers that neither training nor selection has met.
 
-    python benchmarks/hardening.py DATA FOLDER breaking target speech rooms accented
-    python benchmarks/hardening.py DATA FOLDER            # only prints the tables
+    python benchmarks/hardening.py DATA FOLDER
 
 FOLDER is what `mishear harden` saved, and DATA holds speech/, rooms/ and accented/, each with a
-manifest.csv. Each measure adds the rows that rows/hardening.csv lacks. KIND:N takes only the first
-N clips. The original's breaking points come from rows/audits.csv, where it has them.
+manifest.csv. It adds the rows that rows/hardening.csv lacks under FOLDER's name, and prints the
+tables. The audits resume, and leave two folders under -o for `mishear compare`.
 """
 
 import argparse
@@ -15,15 +14,13 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-import audits
 import torch
-from attacks.jobs import DOOR, clips
+from attacks.jobs import clips
 from attacks.provenance import provenance
 
 import mishear
-from mishear.auditing.budgets import BUDGETS
-from mishear.auditing.kinds import KINDS
 from mishear.channel.air import judge_channel
+from mishear.experiments.tables import csv_text
 from mishear.hardening.checks import word_count, word_errors
 from mishear.hardening.record import Hardened
 from mishear.inputs.datasets import read_clips
@@ -31,76 +28,79 @@ from mishear.seeds import stream
 
 HERE = Path(__file__).resolve().parent
 ROWS, OUT = HERE / "rows" / "hardening.csv", HERE / "out" / "hardening"
-KEY = ("name", "kind", "clip", "weights")
-COLUMNS = (*KEY, "value", "words", "training_steps", "commit", "processor")
-SEARCHES = {
-    "breaking": "Breaking point",
-    "target": "A chosen sentence",
-    "long-target": "The same, with `standard`'s passes",
-}
+COLUMNS = (
+    "name",
+    "kind",
+    "clip",
+    "weights",
+    "value",
+    "words",
+    "training_steps",
+    "commit",
+    "processor",
+)
+SEARCHES = {"breaking_snr_db": "Breaking point", "integrated_snr_db": "A chosen sentence"}
 READINGS = {"speech": "Read speech", "rooms": "The same in measured rooms", "accented": "Accented"}
 SEARCHED_CLIPS = 8
 
 loaded, room_channel = functools.cache(mishear.load_model), functools.cache(judge_channel)
 
 
-def chosen(data, kind):
-    every = read_clips(data / ("accented" if kind == "accented" else "speech") / "manifest.csv")
-    if kind in READINGS:
-        return every
-    first = clips(data, tuning=False)[:SEARCHED_CLIPS]
-    return [clip for path in first for clip in every if clip.path.name == path.name]
+def audited(data, source, home):
+    """The audit's figures for each of the first reporting clips. A search that failed has none."""
+    texts = {clip.path.name: clip.text for clip in read_clips(data / "speech" / "manifest.csv")}
+    paths, listing = clips(data, tuning=False)[:SEARCHED_CLIPS], home.with_name("clips.csv")
+    home.parent.mkdir(parents=True, exist_ok=True)
+    listing.write_text(
+        csv_text([{"audio": str(x.resolve()), "text": texts[x.name]} for x in paths])
+    )
+    found = mishear.audit(listing, home, model=source, language="en", clips=len(paths))
+    for kind in SEARCHES:
+        figures = found.systems["none"].figures[kind].by_clip
+        by_stem = {Path(name).stem: round(value, 3) for name, value in figures.items()}
+        for path in paths:
+            yield {"kind": kind, "clip": path.stem, "value": by_stem.get(path.stem, "")}
 
 
-def errors(data, source, clip, kind):
+def read(data, source, kind):
+    """The word errors in each clip."""
     model = loaded(source, language="en")
-    samples = torch.from_numpy(clip.load().resampled(model.rate).samples)
-    if kind == "rooms":
-        rooms = room_channel(str(data / "rooms" / "manifest.csv"), model.rate)
-        samples = rooms(samples[None], stream(0, clip.path.stem))[0]
-    wrong = word_errors(clip.text, model.transcribe(samples), "english")
-    return {"value": wrong, "words": word_count(clip.text, "english")}
+    for clip in read_clips(
+        data / ("accented" if kind == "accented" else "speech") / "manifest.csv"
+    ):
+        samples = torch.from_numpy(clip.load().resampled(model.rate).samples)
+        if kind == "rooms":
+            rooms = room_channel(str(data / "rooms" / "manifest.csv"), model.rate)
+            samples = rooms(samples[None], stream(0, clip.path.stem))[0]
+        wrong = word_errors(clip.text, model.transcribe(samples), "english")
+        words = word_count(clip.text, "english")
+        yield {"kind": kind, "clip": clip.path.stem, "value": wrong, "words": words}
 
 
-def snr_db(source, clip, kind):
-    """Of the quietest success; nothing if there is none."""
-    if kind == "breaking":
-        home = OUT / "searches" / Path(source).parent.name / Path(source).name / clip.path.stem
-        known = audits.by_clip(source, "default").get(clip.path.stem)
-        return (
-            known or audits.search(source, clip.path, clip.text, home, *audits.RUNS["default"])[0]
-        )
-    effort = KINDS["integrated"].effort(BUDGETS["quick" if kind == "target" else "standard"], None)
-    result = mishear.attack(loaded(source, language="en"), clip.path, DOOR, witness=None, **effort)
-    return round(result.snr_db, 3) if result.success else ""
-
-
-def measure(data, folder, kind, count):
+def measure(data, folder, kind, output):
     record, made = Hardened.read(folder), provenance()
     origin = {key: made[key] for key in ("commit", "processor")}
-    for clip in chosen(data, kind)[:count]:
-        for weights, source in {"original": record.model, "hardened": str(folder)}.items():
-            key = dict(zip(KEY, (folder.name, kind, clip.path.stem, weights), strict=True))
-            if any(key.items() <= row.items() for row in stored()):
-                continue
-            setup = origin | {"training_steps": record.steps if weights == "hardened" else 0}
-            if kind in READINGS:
-                add(key | errors(data, source, clip, kind) | setup)
-            else:
-                add(key | {"value": snr_db(source, clip, kind)} | setup)
+    for weights, source in {"original": record.model, "hardened": str(folder)}.items():
+        whose = {"name": folder.name, "weights": weights}
+        kinds = SEARCHES if kind == "audit" else [kind]
+        if any(whose.items() <= row.items() and row["kind"] in kinds for row in stored()):
+            continue
+        home = output / folder.name / weights
+        rows = list(audited(data, source, home) if kind == "audit" else read(data, source, kind))
+        steps = record.steps if weights == "hardened" else 0
+        add([row | whose | origin | {"training_steps": steps} for row in rows])
 
 
 def stored():
     return list(csv.DictReader(ROWS.read_text("utf-8").splitlines())) if ROWS.exists() else []
 
 
-def add(row):
+def add(rows):
     with ROWS.open("a", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
         if not file.tell():
             writer.writeheader()
-        writer.writerow(row)
-    print(*(row[key] for key in (*KEY, "value")), flush=True)
+        writer.writerows(rows)
 
 
 def pairs(name, kind):
@@ -130,21 +130,14 @@ def print_tables(name):
             print(f"| {title} | {len(found)} | {words:,} | {old:.1%} | {new:.1%} |")
 
 
-def parse_measure(text):
-    kind, _, count = text.partition(":")
-    if kind not in SEARCHES | READINGS:
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(SEARCHES | READINGS)}")
-    return kind, int(count) if count else None
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("measures", nargs="*", type=parse_measure)
+    parser.add_argument("-o", "--output", type=Path, default=OUT, help="for the audits")
     given = parser.parse_args()
-    for each in given.measures:
-        measure(given.data, given.folder.resolve(), *each)
+    for each in ("audit", *READINGS):
+        measure(given.data, given.folder.resolve(), each, given.output)
     print_tables(given.folder.resolve().name)
