@@ -106,7 +106,7 @@ def table() -> str:
         for paper in (row for row in stored(variant) if row["recipe"] == "paper"):
             lines.append(line(paper))
             for fast in stored(variant, paper["clip"], "fast")[-1:]:
-                fewer = f"{float(paper['passes']) / float(fast['passes']):,.1f}"
+                fewer = f"{float(paper['passes']) / float(fast['passes']):,.0f}"
                 lines.append(line(fast, fewer if comparison.is_matched(paper, fast) else "louder"))
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
