@@ -7,7 +7,6 @@ Several processes may add rows at once, if each has its own --suites.
 """
 
 import argparse
-import csv
 import functools
 import itertools
 import math
@@ -21,6 +20,7 @@ from unittest.mock import patch
 
 from attacks.jobs import DOOR, WAV2VEC2, WHISPER, clips
 from attacks.provenance import provenance
+from attacks.records import append, fill, matching
 from attacks.rows import SEARCH_VERSION
 
 import mishear
@@ -119,21 +119,17 @@ def search(suite: Suite, omission: Omission, clip: Path) -> list[float]:
 
 def stored(*key: str) -> list[dict[str, str]]:
     """The rows of the present search whose key begins so."""
-    rows = csv.DictReader(ROWS.read_text().splitlines()) if ROWS.exists() else ()
-    wanted = dict(zip(KEY, key, strict=False)) | {"search_version": str(SEARCH_VERSION)}
-    return [row for row in rows if wanted.items() <= row.items()]
+    wanted = dict(zip(KEY, key, strict=False))
+    return matching(ROWS, **wanted | {"search_version": SEARCH_VERSION})
 
 
 def measure(data: Path, names: list[str], count: int) -> None:
-    if not ROWS.exists():
-        ROWS.write_text(",".join(COLUMNS) + "\n")
     for clip, name in itertools.product(clips(data, tuning=True)[:count], names):
         for part, omission in SUITES[name].omissions.items():
             if not stored(name, part, clip.stem):
                 found = search(SUITES[name], omission, clip)
                 row = [name, part, clip.stem, SEARCH_VERSION, *found, provenance()["processor"]]
-                with ROWS.open("a", newline="") as file:
-                    csv.writer(file, lineterminator="\n").writerow(row)
+                append(ROWS, COLUMNS, [dict(zip(COLUMNS, row, strict=True))])
 
 
 def line(name: str, part: str) -> list[str]:
@@ -167,8 +163,7 @@ def main() -> None:
     if given.data:
         measure(given.data, given.suites, given.clips)
     if given.docs:
-        before, _, after = PAGE.read_text("utf-8").split(MARKER)
-        PAGE.write_text(MARKER.join([before, table(), after]), "utf-8")
+        fill(PAGE, MARKER, table())
     print(table(), end="")
 
 

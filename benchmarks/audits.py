@@ -8,7 +8,6 @@ has its own --models or --runs.
 """
 
 import argparse
-import csv
 import itertools
 import json
 from pathlib import Path
@@ -16,6 +15,7 @@ from statistics import median
 
 from attacks.jobs import clips
 from attacks.provenance import provenance
+from attacks.records import append, fill, matching
 
 from mishear import statistics
 from mishear.attacks.methods import METHODS
@@ -54,15 +54,12 @@ def measure(data: Path, folder: Path, models: list[str], runs: list[str], count:
     by_speaker = {}
     for clip in short + longer:
         by_speaker.setdefault(clip.stem.split("-")[0], clip)
-    if not ROWS.exists():
-        ROWS.write_text(",".join(COLUMNS) + "\n")
     for run, clip, model in itertools.product(runs, list(by_speaker.values())[:count], models):
         if clip.stem not in by_clip(model, run):
             home = folder / Path(model).name / run / clip.stem
             found = search(model, clip, texts[clip.name], home, *RUNS[run])
             row = [model, clip.stem, run, *found, VERSION, provenance()["processor"]]
-            with ROWS.open("a", newline="") as file:
-                csv.writer(file, lineterminator="\n").writerow(row)
+            append(ROWS, COLUMNS, [dict(zip(COLUMNS, row, strict=True))])
 
 
 def search(model: str, clip: Path, text: str, home: Path, seed: int, budget: str) -> list[float]:
@@ -80,9 +77,8 @@ def search(model: str, clip: Path, text: str, home: Path, seed: int, budget: str
 
 def by_clip(model: str, run: str, key: str = BREAKING) -> dict[str, float]:
     """Of the present search alone."""
-    wanted = {"model": model, "run": run, "search_version": VERSION}
-    rows = csv.DictReader(ROWS.read_text().splitlines())
-    return {row["clip"]: float(row[key]) for row in rows if wanted.items() <= row.items()}
+    rows = matching(ROWS, model=model, run=run, search_version=VERSION)
+    return {row["clip"]: float(row[key]) for row in rows}
 
 
 def shared(key: str = BREAKING) -> dict[str, list[float]]:
@@ -142,14 +138,9 @@ def name(model: str) -> str:
     return Path(model).name
 
 
-def fill(page: Path, text: str) -> None:
-    before, _, after = page.read_text("utf-8").split(MARKER)
-    page.write_text(MARKER.join([before, text, after]), "utf-8")
-
-
 def write_docs(tables: list[str]) -> None:
-    fill(ROOT / "docs/audit.md", "\n".join(tables))
-    fill(ROOT / "README.md", tables[0].partition("\n\n")[2])
+    fill(ROOT / "docs/audit.md", MARKER, "\n".join(tables))
+    fill(ROOT / "README.md", MARKER, tables[0].partition("\n\n")[2])
     models = [{"model": name(m), BREAKING: round(median(p), 1)} for m, p in shared().items()]
     stored = json.dumps({"format": 1, "models": models}, indent=2)
     (ROOT / "src/mishear/data/audits.json").write_text(stored + "\n")

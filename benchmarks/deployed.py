@@ -6,7 +6,6 @@ benchmarks/rows/deployed-*.csv, so the same command resumes. It ends by rewritin
 """
 
 import argparse
-import csv
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -17,6 +16,7 @@ from typing import Any
 import torch
 from attacks.jobs import DOOR, WHISPER, clips
 from attacks.provenance import provenance
+from attacks.records import append, fill, matching
 from attacks.rows import SEARCH_VERSION
 
 import mishear
@@ -77,16 +77,7 @@ def detector_searches(model: Any, paths: Sequence[Path]) -> Searches:
 
 
 def read(table: Path) -> list[Row]:
-    rows = csv.DictReader(table.read_text().splitlines()) if table.exists() else []
-    return [row for row in rows if row["search_version"] == str(SEARCH_VERSION)]
-
-
-def append(table: Path, row: Row) -> None:
-    with table.open("a", newline="") as file:
-        writer = csv.DictWriter(file, row, lineterminator="\n")
-        if not file.tell():
-            writer.writeheader()
-        writer.writerow(row)
+    return matching(table, search_version=SEARCH_VERSION)
 
 
 def summary(rows: Sequence[Row], first: str, holds: str) -> str:
@@ -123,10 +114,9 @@ def main() -> None:
         for path, case, search in searches(model, clips(given.data, tuning=False)):
             if (path.stem, case) not in done:
                 key = {"clip": path.stem, "case": case, "search_version": SEARCH_VERSION}
-                append(table, key | search() | source)
-    before, _, after = (ROOT / "docs" / page).read_text("utf-8").split(MARKER)
-    text = MARKER.join([before, summary(read(table), *headings), after])
-    (ROOT / "docs" / page).write_text(text, "utf-8")
+                row = key | search() | source
+                append(table, list(row), [row])
+    fill(ROOT / "docs" / page, MARKER, summary(read(table), *headings))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ tables. The audits resume, and leave two folders under -o for `mishear compare`.
 """
 
 import argparse
-import csv
 import functools
 from collections import defaultdict
 from pathlib import Path
@@ -17,6 +16,7 @@ from statistics import median
 import torch
 from attacks.jobs import clips
 from attacks.provenance import provenance
+from attacks.records import append, matching
 
 import mishear
 from mishear.channel.air import judge_channel
@@ -83,32 +83,19 @@ def measure(data, folder, kind, output):
     for weights, source in {"original": record.model, "hardened": str(folder)}.items():
         whose = {"name": folder.name, "weights": weights}
         kinds = SEARCHES if kind == "audit" else [kind]
-        if any(whose.items() <= row.items() and row["kind"] in kinds for row in stored()):
+        if any(row["kind"] in kinds for row in matching(ROWS, **whose)):
             continue
         home = output / folder.name / weights
         rows = list(audited(data, source, home) if kind == "audit" else read(data, source, kind))
         steps = record.steps if weights == "hardened" else 0
-        add([row | whose | origin | {"training_steps": steps} for row in rows])
-
-
-def stored():
-    return list(csv.DictReader(ROWS.read_text("utf-8").splitlines())) if ROWS.exists() else []
-
-
-def add(rows):
-    with ROWS.open("a", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        if not file.tell():
-            writer.writeheader()
-        writer.writerows(rows)
+        append(ROWS, COLUMNS, [row | whose | origin | {"training_steps": steps} for row in rows])
 
 
 def pairs(name, kind):
     """The original's row and the hardened model's, of each clip that has both."""
     by_clip = defaultdict(list)
-    for row in stored():
-        if (row["name"], row["kind"]) == (name, kind):
-            by_clip[row["clip"]].append(row)
+    for row in matching(ROWS, name=name, kind=kind):
+        by_clip[row["clip"]].append(row)
     return [pair for pair in by_clip.values() if len(pair) == 2]
 
 

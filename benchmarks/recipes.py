@@ -7,13 +7,13 @@ Several processes may add rows at once, if each has its own --variants.
 """
 
 import argparse
-import csv
 import functools
 from dataclasses import dataclass
 from pathlib import Path
 
 from attacks.jobs import DOOR, WAV2VEC2, WHISPER, reporting_clips
 from attacks.provenance import provenance
+from attacks.records import append, fill, matching
 from attacks.rows import SEARCH_VERSION
 
 import mishear
@@ -24,6 +24,7 @@ MARKER, TRIALS, FIRST_STEPS = "<!-- recipes.py -->\n", 30, 25
 KEY = ("variant", "clip", "recipe", "steps", "search_version")
 MEASURES = ("snr_db", "snr_peak_db", "mask_excess_db", "nmr_db")
 FIGURES = ("success", "room_exact", "keeps_sentence", "passes", "first_success_pass", *MEASURES)
+COLUMNS = (*KEY, *FIGURES, "processor")
 
 Row = dict[str, str]
 loaded = functools.cache(mishear.load_model)
@@ -57,9 +58,8 @@ def is_set(cell: str) -> bool:
 
 def stored(*key: object) -> list[Row]:
     """The rows of the present search whose key begins so."""
-    rows = csv.DictReader(ROWS.read_text().splitlines()) if ROWS.exists() else ()
-    wanted = dict(zip(KEY, map(str, key), strict=False)) | {"search_version": str(SEARCH_VERSION)}
-    return [row for row in rows if wanted.items() <= row.items()]
+    wanted = dict(zip(KEY, key, strict=False))
+    return matching(ROWS, **wanted | {"search_version": SEARCH_VERSION})
 
 
 def searched(variant: str, clip: Path, recipe: str, steps: int, folder: Path) -> Row:
@@ -72,11 +72,8 @@ def searched(variant: str, clip: Path, recipe: str, steps: int, folder: Path) ->
         )
         found = (getattr(result, name) for name in FIGURES)
         cells = ["" if each is None else f"{round(float(each), 3):g}" for each in found]
-        with ROWS.open("a", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            if not file.tell():
-                writer.writerow([*KEY, *FIGURES, "processor"])
-            writer.writerow([*key, SEARCH_VERSION, *cells, provenance()["processor"]])
+        row = [*key, SEARCH_VERSION, *cells, provenance()["processor"]]
+        append(ROWS, COLUMNS, [dict(zip(COLUMNS, row, strict=True))])
         checkpoint.unlink(missing_ok=True)
     return stored(*key)[0]
 
@@ -126,8 +123,7 @@ def main() -> None:
             for variant in (name for name in given.variants if at < VARIANTS[name].clips):
                 measure(variant, clip, given.output)
     if given.docs:
-        before, _, after = PAGE.read_text("utf-8").split(MARKER)
-        PAGE.write_text(MARKER.join([before, table(), after]), "utf-8")
+        fill(PAGE, MARKER, table())
     print(table(), end="")
 
 
