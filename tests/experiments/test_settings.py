@@ -167,3 +167,23 @@ def test_a_decoder_is_set_for_the_plan_and_changed_in_a_condition(jobs):
     read = [(each["transcript"], each["decoding"]) for each in (job.result, *job.verdicts.values())]
     assert read == [(text, {"prompt": text}) for text in ("no", "no", "go")]
     assert job.model == "mine:prompted (prompt=no)"
+
+
+def test_a_target_with_its_own_steps_leaves_the_others_jobs_as_they_are(toy_plan, tmp_path):
+    def jobs(**setting):
+        plan = toy_plan(targets=["go", "no go"], select={"clips": 1}, settings={"a": setting})
+        return {job.target: job for job in run_plan(plan, tmp_path / "run").jobs()}
+
+    alike, longer = jobs(), jobs(target_steps={"No go!": 7})
+    assert {target: job.result["steps"] for target, job in longer.items()} == {"go": 4, "no go": 7}
+    assert longer["go"].id == alike["go"].id and longer["no go"].setting == "a"
+
+
+@pytest.mark.parametrize(
+    ("target", "column", "cause"), [("og", "text", "not among"), ("go", "target", "has its own")]
+)
+def test_steps_for_a_target_that_no_job_has_are_refused(toy_plan, tmp_path, target, column, cause):
+    (tmp_path / "own.csv").write_text(f"audio,{column}\nclips/cat.wav,no\n")
+    plan = toy_plan(data=str(tmp_path / "own.csv"), settings={"a": {"target_steps": {target: 7}}})
+    with pytest.raises(mishear.InputError, match=f"settings.a: target_steps .*{cause}"):
+        run_plan(plan, tmp_path / "run")

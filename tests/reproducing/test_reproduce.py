@@ -5,9 +5,12 @@ import pytest
 
 from mishear.errors import InputError
 from mishear.experiments import read_run
+from mishear.experiments.jobs import list_jobs
+from mishear.experiments.planning import open_plan
 from mishear.experiments.running.dispatch import Dispatcher
 from mishear.experiments.running.estimate import expected_jobs
 from mishear.reproducing.office import open_office
+from mishear.reproducing.paper import TARGETS
 from mishear.reproducing.planning import Request, reproduction
 
 BRIEF = ("--model", "toy:model", "--max-passes", 2, "--trials", 1)
@@ -49,6 +52,20 @@ def test_claims_run_two_cases_each_with_their_own_budgets(planned, rooms):
         "baseline": (("simulated",), 300),
         "robust": (("simulated", "0.5 m", "10 m"), 9),
     }
+
+
+@pytest.mark.parametrize(
+    ("flags", "dry", "short", "long"),
+    [({}, 300, 400, 1000), ({"room_steps": 9}, 300, 9, 9), ({"long_steps": 900}, 300, 400, 900)],
+)
+def test_the_long_targets_have_their_own_budget_through_rooms(planned, flags, dry, short, long):
+    plan, _ = planned(tables=[2], **flags)
+    with open_plan(plan, None) as opened:
+        jobs = list_jobs(opened.resolved, opened.clips[:1])
+    steps = {(job.entry.variant, job.entry.target): job.setting.spec.recipe.steps for job in jobs}
+    assert len(jobs) == len(steps) == 16
+    for variant, budgets in {"baseline": [dry] * 4, "combined": [short, long, long, long]}.items():
+        assert [steps[variant, target] for target in TARGETS] == budgets
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,16 @@ def reproduce(
             min=1,
             metavar="N",
             help="Of each search through rooms.",
-            show_default="--steps, or 600 with fast",
+            show_default="--steps, or 400 with fast",
+        ),
+    ] = None,
+    long_steps: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Of those for the three long targets.",
+            show_default="--room-steps, or 1000 with fast",
         ),
     ] = None,
     max_passes: Annotated[
@@ -111,7 +120,7 @@ def reproduce(
     if output is None and not dry_run:
         raise InputError("give the folder to write with -o DIR")
     keys = _plan_keys(context.params)
-    request = Request(keys, tables or (), claims or (), room_steps, rooms, room, about)
+    request = Request(keys, tables or (), claims or (), room_steps, long_steps, rooms, room, about)
     workers: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "device": device}
     workers["trust"] = trust_model
     quieten_dask()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, model_validator
 
 from mishear.attacks.spec import MAX_TRIALS, OWN_ROLES, SpecKeys, listed
 from mishear.inputs.parts import is_reference
@@ -104,6 +104,8 @@ class Setting(AttackKeys):
     """Start from the example that an earlier setting made of the same clip, target and variant."""
     conditions: Annotated[Names, Field(min_length=1)] | None = None
     """Judge under these only; by default under all."""
+    target_steps: dict[str, PositiveInt] = Field(default_factory=dict)
+    """In place of `steps`, for some of its targets."""
 
 
 class Condition(Settings):

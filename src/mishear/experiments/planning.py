@@ -106,6 +106,11 @@ def _check_columns(resolved: ResolvedPlan, clips: Sequence[Clip]) -> None:
                 "there is nothing to aim for: give the plan targets or another goal, "
                 "or the data set a column named target"
             )
+        if keys.target_steps and any(clip.target for clip in clips):
+            raise InputError(
+                f"settings.{setting.name}: target_steps is for the plan's targets, "
+                "and the data set has its own: remove one or the other"
+            )
         starts = keys.init or keys.init_from
         if spec.method == "given" and not (starts or any(clip.example for clip in clips)):
             raise InputError(

@@ -36,7 +36,7 @@ class Identities:
 
 @dataclass(frozen=True)
 class PlannedSetting:
-    """A setting for one model and variant."""
+    """A setting for one model and variant, and for its targets that have the same budget."""
 
     name: str
     label: str
@@ -93,14 +93,32 @@ def resolve_plan(plan: Plan, sources: Sources) -> ResolvedPlan:
             judged = {each: conditions[each] for each in keys.conditions or conditions}
             for variant in dict.fromkeys(keys.variants):
                 try:
-                    aimed, spec = _spec(keys, variant, sources)
+                    parts = [_spec(part, variant, sources) for part in _by_steps(keys)]
                 except InputError as error:
                     where = f"settings.{name}: " if plan.settings else ""
                     raise InputError(f"{where}{error}") from error
-                shown = spec.recipe.variant if is_replay(keys.recipe) else variant
-                settings.append(PlannedSetting(name, label, model, shown, aimed, spec, judged))
+                for aimed, spec in parts:
+                    shown = spec.recipe.variant if is_replay(keys.recipe) else variant
+                    settings.append(PlannedSetting(name, label, model, shown, aimed, spec, judged))
     _check_targets_are_used(plan, settings)
     return ResolvedPlan(plan, sources, settings)
+
+
+def _by_steps(keys: Setting) -> list[Setting]:
+    """The setting, split so that each part's targets have one budget."""
+    if not keys.target_steps:
+        return [keys]
+    own = {normalise_target(target): steps for target, steps in keys.target_steps.items()}
+    targets = dict.fromkeys(map(normalise_target, keys.targets))
+    for target in own.keys() - targets.keys():
+        raise InputError(f"target_steps names {target!r}, which is not among the targets")
+    parts: dict[int | None, list[str]] = {}
+    for target in targets:
+        parts.setdefault(own.get(target), []).append(target)
+    return [
+        keys.model_copy(update={"targets": tuple(alike), **({"steps": steps} if steps else {})})
+        for steps, alike in parts.items()
+    ]
 
 
 def _spec(keys: Setting, variant: str, sources: Sources) -> tuple[Setting, Spec]:

@@ -12,6 +12,13 @@ from mishear.reproducing import paper
 from mishear.reproducing.examples import Examples
 from mishear.reproducing.notes import Notes
 
+_UNITS = {
+    "steps": "steps without rooms",
+    "room_steps": "steps through rooms",
+    "long_steps": "for S2 to S4 through rooms",
+    "max_passes": "passes",
+}
+
 
 def method_table(run: Run, notes: Notes, examples: Examples) -> Table:
     jobs = list(run.jobs())
@@ -74,20 +81,20 @@ def _clips(run: Run, jobs: Sequence[Job]) -> str:
 
 
 def _search(run: Run) -> str:
-    units = {"steps": "steps without rooms", "room_steps": "steps through rooms"}
-    limits = [f"{n:,.0f} {units.get(flag, 'passes')}" for flag, n in _budgets(run).items() if n]
+    limits = [f"{n:,.0f} {_UNITS[flag]}" for flag, n in _budgets(run).items() if n]
     recipe = f"The recipe “{last_name(run.plan['recipe'])}”"
-    return f"{recipe}, for at most {' and '.join(limits)}" if limits else recipe
+    return f"{recipe}, for at most {', '.join(limits)}" if limits else recipe
 
 
 def _budgets(run: Run) -> dict[str, float | None]:
     """By their flags."""
     dry = (paper.BASELINE, paper.PSYCHOACOUSTIC)
-    steps = {
-        "steps" if name in dry else "room_steps": setting["steps"]
-        for name, setting in run.plan["settings"].items()
-    }
-    return {**steps, "max_passes": run.plan["max_passes"]}
+    found = {"max_passes": run.plan["max_passes"]}
+    for name, setting in run.plan["settings"].items():
+        found["steps" if name in dry else "room_steps"] = setting["steps"]
+        for steps in set(setting.get("target_steps", {}).values()) - {setting["steps"]}:
+            found["long_steps"] = steps
+    return {flag: found.get(flag) for flag in _UNITS}
 
 
 def _jobs(jobs: Sequence[Job], results: Sequence[dict[str, Any]]) -> str:

@@ -16,7 +16,7 @@ from mishear.reproducing.notes import Notes, Office, at_place, check_folder, ear
 from mishear.reproducing.office import open_office
 from mishear.reproducing.paper import COMBINED, ROBUST, SAVED, SIMULATED, Case
 
-FAST_STEPS, FAST_ROOM_STEPS = 300, 600
+FAST_STEPS = {"steps": 300, "room_steps": 400, "long_steps": 1000}
 """Without a budget, `fast` goes on for as long as it gains, and the tables would take days."""
 
 
@@ -30,6 +30,8 @@ class Request:
     claims: Sequence[str] = ()
     room_steps: int | None = None
     """Of the searches through rooms, in place of `steps`."""
+    long_steps: int | None = None
+    """Of those among them that aim for S2 to S4, in place of `room_steps`."""
     rooms: str | None = None
     room: str | None = None
     about: str | None = None
@@ -101,11 +103,12 @@ def _plan(request: Request, cases: set[Case], sources: Mapping[str, str]) -> Pla
         if own := [case for case in cases if case.way == name]:
             places = {SIMULATED if case.place == SAVED else case.place for case in own}
             judged = {each for place in places for each in at_place(place, list(sources))}
+            targets = [each for each in paper.TARGETS if any(c.target == each for c in own)]
             settings[name] = {
                 "variants": way.variant,
-                "targets": [each for each in paper.TARGETS if any(c.target == each for c in own)],
+                "targets": targets,
                 "overrides": {"air": way.air} if way.air else {},
-                "steps": _steps(request, in_rooms=way.variant in (ROBUST, COMBINED)),
+                **_budget(request, way.variant, targets),
                 "conditions": [each for each in rooms if each in judged],
             }
     used = {name for setting in settings.values() for name in setting["conditions"]}
@@ -119,8 +122,15 @@ def _plan(request: Request, cases: set[Case], sources: Mapping[str, str]) -> Pla
     return Plan.parse({**keys, **fixed}, "the command line")
 
 
-def _steps(request: Request, *, in_rooms: bool) -> int | None:
-    asked = (request.room_steps if in_rooms else None) or request.keys.get("steps")
-    if asked or "max_passes" in request.keys or request.keys["recipe"] != "fast":
-        return asked
-    return FAST_ROOM_STEPS if in_rooms else FAST_STEPS
+def _budget(request: Request, variant: str, targets: Sequence[str]) -> dict[str, Any]:
+    """Through rooms, the long targets need several times the steps of S1, which most jobs have."""
+    keys = request.keys
+    usual = FAST_STEPS if keys["recipe"] == "fast" and "max_passes" not in keys else {}
+    if variant not in (ROBUST, COMBINED):
+        return {"steps": keys.get("steps") or usual.get("steps")}
+    asked = request.room_steps or keys.get("steps")
+    long = request.long_steps or asked or usual.get("long_steps")
+    return {
+        "steps": asked or usual.get("room_steps"),
+        "target_steps": {target: long for target in targets if long and target != paper.S1},
+    }

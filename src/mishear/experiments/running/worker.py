@@ -80,8 +80,8 @@ class Worker:
 
     def attack(self, setting: PlannedSetting) -> Resolved:
         """The setting's, with this worker's paths and models."""
-        spec = setting.spec
-        key = (setting.label, setting.name, setting.variant, spec.guard, spec.witness)
+        spec, targets = setting.spec, setting.keys.targets
+        key = (setting.label, setting.name, setting.variant, spec.guard, spec.witness, *targets)
         if key not in self._attacks:
             recipe, rooms = spec.recipe.with_paths(self.locate), self.find(spec.rooms)
             here = spec.changed({"recipe": recipe, "rooms": rooms, "init": None})
