@@ -100,7 +100,7 @@ def test_the_command_says_the_hours_adds_to_its_folder_and_publishes_no_path(
     command = ("reproduce", data, "-o", folder, *BRIEF, "--clips", 1, "--rooms", rooms, "--json")
     assert json.loads(cli(*command, "--dry-run").out)["jobs"] == 27 and not folder.exists()
     first = cli(*command, "--claims", "distance", "--about", f"From {data}. <b>")
-    assert first.err.index("hours") < first.err.index("0 of 1 jobs")
+    assert first.err.index("hours") < first.err.index("0 of 1 job\n")
     record = next((folder / "run/jobs").iterdir())
     written = record.stat().st_mtime_ns
     done = cli(*command, "--claims", "length")

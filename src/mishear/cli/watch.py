@@ -77,11 +77,10 @@ def watching(log: Callable[["Progress"], None]) -> Iterator[Callable[["Progress"
             gained = share - began[1]
             left_s = (now - began[0]) * (1 - share) / gained if gained else None
             kept = ", one kept" if step.found else ""
-            unit = "step" if step.step == 1 else "steps"
             levels = f"SNR {step.snr_db:.1f} dB, NMR {step.nmr_db:.1f} dB"
             change = "no change" if step.snr_db == math.inf else levels
             detail = f'{change}{kept}: "{step.transcript}"'
-            show(RunProgress(unit, step.step, left_s=left_s, detail=detail))
+            show(RunProgress("steps", step.step, left_s=left_s, detail=detail))
             log(step)
 
         yield report
@@ -104,10 +103,10 @@ def _log() -> Callable[[RunProgress], None]:
 
 def _line(now: RunProgress) -> str:
     total = "" if now.total is None else f" of {now.total:,}"
+    noun, space, rest = now.stage.partition(" ")
+    unit = f"{noun.removesuffix('s') if (now.total or now.done) == 1 else noun}{space}{rest}"
     left = f"about {_duration(now.left_s)} left" if now.left_s else None
-    return printable(
-        ", ".join(filter(None, [f"{now.done:,}{total} {now.stage}", left, now.detail]))
-    )
+    return printable(", ".join(filter(None, [f"{now.done:,}{total} {unit}", left, now.detail])))
 
 
 def _duration(seconds: float) -> str:

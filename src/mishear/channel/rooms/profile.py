@@ -106,8 +106,9 @@ def fit_profile(
             np.nanmean(levels_db.std(0)), _LEAST_COLOURING_SPREAD_DB, 20
         ),
     }
-    rounded = {
-        key: np.round(value, 3 if "t60" in key else 1).tolist() for key, value in values.items()
+    rounded = {  # Adding 0 turns -0.0 into 0.0.
+        key: (np.round(value, 3 if "t60" in key else 1) + 0).tolist()
+        for key, value in values.items()
     }
     return RoomProfile.parse({**rounded, "noise_snr_db": noise_snr_db}, "the fitted profile")
 
