@@ -103,10 +103,14 @@ def _log() -> Callable[[RunProgress], None]:
 
 def _line(now: RunProgress) -> str:
     total = "" if now.total is None else f" of {now.total:,}"
-    noun, space, rest = now.stage.partition(" ")
-    unit = f"{noun.removesuffix('s') if (now.total or now.done) == 1 else noun}{space}{rest}"
+    unit = _singular(now.stage) if (now.total or now.done) == 1 else now.stage
     left = f"about {_duration(now.left_s)} left" if now.left_s else None
     return printable(", ".join(filter(None, [f"{now.done:,}{total} {unit}", left, now.detail])))
+
+
+def _singular(stage: str) -> str:
+    noun, space, rest = stage.partition(" ")
+    return noun.removesuffix("es" if noun.endswith("sses") else "s") + space + rest
 
 
 def _duration(seconds: float) -> str:
