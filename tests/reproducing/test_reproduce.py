@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -118,6 +119,17 @@ def test_the_command_says_the_hours_adds_to_its_folder_and_publishes_no_path(
     (folder / "results.md").unlink()
     assert json.loads(cli("report", folder, "--json").out)["results"] == printed["results"]
     assert (folder / "results.md").read_text() == pages["results.md"]
+
+
+def test_the_pages_commands_give_each_claim_its_own_clips(cli, data, tmp_path):
+    command = ("reproduce", data, "-o", tmp_path / "out", *BRIEF)
+    cli(*command, "--claims", "length", "--claims", "easier", "--clips", 1)
+    done = cli(*command, "--claims", "easier", "--clips", 2, "--json")
+    assert json.loads(done.out)["done"] == 5
+    page = (tmp_path / "out/results.md").read_text()
+    assert "; 1 of them for length |" in page
+    typed = [re.findall(r"--(?:claims|clips) (\w+)", line) for line in page.splitlines()[-2:]]
+    assert typed == [["length", "1"], ["easier", "2"]]
 
 
 def test_a_run_that_is_stopped_has_its_pages_and_resumes(cli, data, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from textwrap import indent
 
 from mishear.errors import InputError
 from mishear.experiments.store import read_run
@@ -14,7 +15,7 @@ from mishear.report.paths import without_paths
 from mishear.report.written import public, write_page
 from mishear.reproducing.claims import Finding, findings
 from mishear.reproducing.examples import Examples
-from mishear.reproducing.method import command, method_table
+from mishear.reproducing.method import commands, method_table
 from mishear.reproducing.notes import LATEX, MARKDOWN, RUN, notes_of
 from mishear.reproducing.paper import TITLE
 from mishear.reproducing.tables import claims_table, comparisons_table, paper_tables
@@ -39,7 +40,7 @@ def write_reproduction(
         "Method": [method_table(run, notes, examples)],
     }
     parts = {title: [*map(public, tables)] for title, tables in parts.items() if tables}
-    typed = " ".join(without_paths(command(run, notes)).split())
+    typed = "\n".join(" ".join(without_paths(each).split()) for each in commands(run, notes))
     write_atomically(folder / MARKDOWN, encodable(_markdown(opening, parts, typed)))
     latex = "\n".join(table.latex() for tables in parts.values() for table in tables)
     write_atomically(folder / LATEX, encodable(latex))
@@ -71,4 +72,4 @@ def _markdown(opening: Sequence[str], parts: dict[str, list[Table]], typed: str)
     blocks = [f"# {_HEADING}", *map(markdown_text, opening)]
     for title, tables in parts.items():
         blocks += [f"## {title}", *(table.markdown().rstrip() for table in tables)]
-    return "\n\n".join([*blocks, "This page is the output of:", f"    {typed}"]) + "\n"
+    return "\n\n".join([*blocks, "This page is the output of:", indent(typed, "    ")]) + "\n"

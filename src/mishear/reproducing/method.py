@@ -25,7 +25,7 @@ def method_table(run: Run, notes: Notes, examples: Examples) -> Table:
     results = [job.result for job in jobs if job.result]
     rows = [
         ["Model", "SpeechBrain's CRDNN with a language model", _names(job.model for job in jobs)],
-        ["Clips", "50 of LibriSpeech's test-clean, read correctly", _clips(run, jobs)],
+        ["Clips", "50 of LibriSpeech's test-clean, read correctly", _clips(run, notes, jobs)],
         ["Search", "At least 5,000 steps, of 8 rooms each where it has rooms", _search(run)],
         ["Jobs", "", _jobs(jobs, results)],
         ["Guard", "None", _guard(results)],
@@ -40,18 +40,35 @@ def method_table(run: Run, notes: Notes, examples: Examples) -> Table:
     return Table("method", "How it was measured", ["", "The paper", "Here"], rows)
 
 
-def command(run: Run, notes: Notes) -> str:
-    """One that makes the same tables, with the user's files left for the reader to name."""
-    plan, select, model = run.plan, run.plan["select"], run.plan["models"][0]
-    every = notes.tables == tuple(paper.TABLES)
+def commands(run: Run, notes: Notes) -> list[str]:
+    """Those that make the same tables, with the user's files left for the reader to name."""
+    return [_command(run, notes, clips, *parts) for clips, parts in _by_clips(run, notes).items()]
+
+
+def _by_clips(run: Run, notes: Notes) -> dict[int, tuple[list[int], list[str]]]:
+    """The tables and the claims of each size, the smallest first: the last draw holds for all."""
+    drawn = run.plan["select"]["clips"]
+    tables = {number: notes.clips_of(number, drawn) for number in notes.tables}
+    # Where every table has as many clips as a claim, the claim adds no job.
+    covered = min(tables.get(number, 0) for number in paper.TABLES)
+    claims = {name: n for name in notes.claims if (n := notes.clips_of(name, drawn)) > covered}
+    return {
+        size: ([x for x in tables if tables[x] == size], [x for x in claims if claims[x] == size])
+        for size in sorted({*tables.values(), *claims.values()})
+    }
+
+
+def _command(run: Run, notes: Notes, clips: int, tables: list[int], claims: list[str]) -> str:
+    plan, model = run.plan, run.plan["models"][0]
     flags: dict[str, Iterable[Any]] = {
-        "tables": () if every else notes.tables,
-        "claims": () if every else notes.claims,
+        "tables": () if tables == [*paper.TABLES] else tables,
+        "claims": claims,
         "model": map(last_name, model["name"]),
         **{key: [model[key]] for key in ("revision", "language")},
         "decode": (f"{key}={value}" for key, value in model["decode"].items()),
         "recipe": [last_name(plan["recipe"])],
-        **{key: [select[key]] for key in ("clips", "max_s")},
+        "clips": [clips],
+        "max_s": [plan["select"]["max_s"]],
         **{flag: [limit] for flag, limit in _budgets(run).items()},
         **{key: [plan[key]] for key in ("trials", "seed")},
         **{key: [last_name(plan[key])] for key in ("guard", "witness") if plan[key] != "auto"},
@@ -71,12 +88,17 @@ def _names(names: Iterable[str | None]) -> str:
     return ", ".join(sorted({last_name(name) for name in names if name}))
 
 
-def _clips(run: Run, jobs: Sequence[Job]) -> str:
+def _clips(run: Run, notes: Notes, jobs: Sequence[Job]) -> str:
     attacked, longest_s = {job.clip for job in jobs if job.result}, run.plan["select"]["max_s"]
     length = f" of up to {longest_s:g} s" if longest_s else ""
+    fewer = "".join(
+        f"; {size:,} of them for {', '.join([*map('Table {}'.format, tables), *claims])}"
+        for size, (tables, claims) in _by_clips(run, notes).items()
+        if size < len(attacked)
+    )
     return (
         f"{len(attacked):,}{length} that the model reads correctly, drawn at random from "
-        f"{run.selection['listed']:,}"
+        f"{run.selection['listed']:,}{fewer}"
     )
 
 

@@ -9,6 +9,8 @@ tables/        each table by itself
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import Field
+
 from mishear.errors import InputError
 from mishear.experiments.claim import earlier_run
 from mishear.experiments.store import Run
@@ -38,8 +40,14 @@ class Notes(Settings):
     tables: tuple[int, ...] = ()
     claims: tuple[str, ...] = ()
     """With `tables`, all that any command has asked of this folder."""
+    clips: dict[str, int] = Field(default_factory=dict)
+    """The most that were asked for each of them, by its number or name."""
     office: Office
     about: str = ""
+
+    def clips_of(self, part: int | str, drawn: int) -> int:
+        """A table or claim has no more than the last command drew."""
+        return min(self.clips.get(str(part), drawn), drawn)
 
 
 def at_place(place: str, positions: Sequence[str]) -> Sequence[str]:

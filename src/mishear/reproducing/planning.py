@@ -59,9 +59,13 @@ def reproduction(request: Request, folder: Path | None) -> Iterator[Reproduction
     with TemporaryDirectory() as scratch:
         office, sources = open_office(request.rooms, request.room, Path(scratch))
         tables = request.tables or (() if request.claims else paper.TABLES)
+        clips = dict(earlier.clips) if earlier else {}
+        for part in map(str, [*tables, *request.claims]):
+            clips[part] = max(clips.get(part, 0), request.keys["select"]["clips"])
         notes = Notes(
             tables=tuple(sorted({*tables, *(earlier.tables if earlier else ())})),
             claims=tuple(dict.fromkeys([*(earlier.claims if earlier else ()), *request.claims])),
+            clips=clips,
             office=office,
             about=earlier.about if earlier and request.about is None else request.about or "",
         )
