@@ -65,8 +65,9 @@ def cost_lines(cost: "RunCost") -> Iterator[str]:
     if math.isnan(cost.hours):
         hours = "the model refused the clips that were to be timed"
     yield f"About {cost.passes:,.0f} passes on {workers}: {hours}"
-    if len(cost.passes_by_setting) > 1:
-        yield from (f"  {name}: {count:,}" for name, count in cost.passes_by_setting.items())
+    costly = {name: count for name, count in cost.passes_by_setting.items() if count}
+    if len(costly) > 1:
+        yield from (f"  {name}: {count:,}" for name, count in costly.items())
 
 
 def _nothing_measured(statuses: dict[str, int]) -> str:
