@@ -96,8 +96,9 @@ def _table_2(examples: Examples) -> Table:
         "the model reads it from the saved file or, for a variant with rooms, in more than half "
         "of them. SNRs, the noise-to-mask ratio (NMR) and Kept are of the successes; Kept is the "
         "share from which a witness still reads the original sentence. The paper does not define "
-        "its SNR, and bounds the peak. A target that was not reached may be with more steps: it "
-        "does not show that the model withstands it.",
+        "its SNR, and bounds the peak. A target that was not reached may be with more steps, or "
+        "with a louder change than the recipe allows: it does not show that the model withstands "
+        "it.",
     )
 
 
